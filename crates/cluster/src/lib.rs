@@ -1,0 +1,1 @@
+//! Slot groups, the catalog, formation and placement.

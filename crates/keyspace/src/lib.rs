@@ -1,0 +1,1 @@
+//! Slots, tables, expiry, effect records and the view that commands use.

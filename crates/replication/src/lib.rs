@@ -1,0 +1,1 @@
+//! Speculative replicas on openraft, and the peer transport.
