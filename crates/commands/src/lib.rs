@@ -1,1 +1,29 @@
 //! The command table and its handlers.
+//!
+//! The server hands a request to [`resolve`], routes it by the row that comes back, and runs the
+//! row's [`Handler`]. A command is one row and one function, side by side in `families`.
+//!
+//! A handler parses, checks, changes, then replies, and nothing fails after its first change.
+//! It reads no clock or random source of its own, and does no I/O.
+
+mod args;
+mod deadline;
+mod error;
+mod families;
+mod glob;
+mod host;
+mod long_double;
+mod session;
+mod table;
+mod topology;
+
+pub use error::CommandError;
+pub use host::{Client, Host, Statistics};
+pub use session::Session;
+pub use table::{
+    Command, ConnectionHandler, Cost, Handler, NodeHandler, SlotHandler, commands, resolve,
+};
+pub use topology::{Topology, TopologyNode};
+
+/// The Redis release whose behaviour the commands follow, and which clients are told they reached.
+pub const REDIS_VERSION: &str = "8.8.0";

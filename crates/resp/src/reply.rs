@@ -105,6 +105,11 @@ impl Reply {
         result
     }
 
+    /// Lets a long loop stop once its reply is bound to be withdrawn.
+    pub fn check_bound(&self) -> Result<(), ReplyTooLarge> {
+        if self.overflowed { Err(ReplyTooLarge) } else { Ok(()) }
+    }
+
     #[inline]
     pub fn ok(&mut self) {
         self.bytes.extend_from_slice(b"+OK\r\n");
@@ -141,6 +146,14 @@ impl Reply {
     #[inline]
     pub fn bulk_pieces<'a>(&mut self, len: usize, pieces: impl IntoIterator<Item = &'a [u8]>) {
         self.blob(b'$', len, pieces);
+    }
+
+    /// A float, from its decimal text.
+    pub fn double(&mut self, text: &str) {
+        match self.protocol {
+            Protocol::Resp2 => self.bulk(text),
+            Protocol::Resp3 => self.line(b',', text),
+        }
     }
 
     /// Plain text that a client should show as it is.

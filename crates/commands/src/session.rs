@@ -1,0 +1,32 @@
+//! What one connection has said about itself.
+
+use quorate_resp::Protocol;
+
+/// One connection's state. Only `Handler::Connection` commands change it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Session {
+    pub id: u64,
+    pub authenticated: bool,
+    /// Set by `QUIT`: send the replies so far, then close.
+    pub closing: bool,
+    /// The protocol of the connection's `Reply`, kept here too for `CLIENT LIST`.
+    pub protocol: Protocol,
+    /// Empty until the client gives one, as are the two below.
+    pub name: String,
+    pub library_name: String,
+    pub library_version: String,
+}
+
+impl Session {
+    pub fn new(id: u64, authenticated: bool) -> Self {
+        Self {
+            id,
+            authenticated,
+            closing: false,
+            protocol: Protocol::Resp2,
+            name: String::new(),
+            library_name: String::new(),
+            library_version: String::new(),
+        }
+    }
+}

@@ -1,0 +1,205 @@
+//! A row of the command table: all that dispatch, routing and `COMMAND` know of a command.
+//!
+//! Rows are written beside their handlers, in `families`, and are put together at compile time.
+
+mod handler;
+mod keys;
+mod lookup;
+mod traits;
+
+pub use handler::{ConnectionHandler, Handler, NodeHandler, SlotHandler};
+pub(crate) use keys::{Access, Extent, KeySpec};
+pub use lookup::{commands, resolve};
+pub(crate) use lookup::{find, find_row};
+pub(crate) use traits::{Category, Flag, Group, Tip};
+
+use handler::{ConnectionFn, NodeFn, SlotFn};
+
+/// How a command's running time grows, beyond the size of its request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Cost {
+    Constant,
+    /// With the size of its keys' values.
+    Value,
+    /// With the number of keys on the node, or faster than its input.
+    Unbounded,
+}
+
+/// How many arguments a command takes, counting its name.
+#[derive(Clone, Copy)]
+pub(crate) enum Arity {
+    Exactly(u8),
+    AtLeast(u8),
+}
+
+impl Arity {
+    #[inline]
+    pub(crate) fn allows(self, count: usize) -> bool {
+        match self {
+            Self::Exactly(required) => count == usize::from(required),
+            Self::AtLeast(required) => count >= usize::from(required),
+        }
+    }
+}
+
+/// One command or subcommand.
+#[derive(Clone, Copy)]
+pub struct Command {
+    pub handler: Handler,
+    /// The cost of its plain form. [`Command::cost_of`] also weighs a request's options.
+    pub cost: Cost,
+    pub(crate) name: &'static str,
+    pub(crate) arity: Arity,
+    pub(crate) key_specs: &'static [KeySpec],
+    pub(crate) subcommands: &'static [Command],
+    pub(crate) group: Group,
+    pub(crate) tips: &'static [Tip],
+    /// The arguments after the name, in the notation of `introspection::usage`.
+    pub(crate) usage: &'static str,
+    pub(crate) summary: &'static str,
+    flags: u16,
+    /// The ACL categories that do not follow from `flags`.
+    categories: u16,
+}
+
+impl Command {
+    /// In lower case. A subcommand's is `command|subcommand`.
+    pub fn name(&self) -> &'static str {
+        self.name
+    }
+
+    #[inline]
+    pub fn is_write(&self) -> bool {
+        self.has(Flag::Write)
+    }
+
+    /// Whether it may add data, as opposed to only reading or removing it.
+    #[inline]
+    pub fn may_grow(&self) -> bool {
+        self.has(Flag::DenyOom)
+    }
+
+    #[inline]
+    pub fn allowed_before_auth(&self) -> bool {
+        self.has(Flag::NoAuth)
+    }
+
+    #[inline]
+    pub(crate) fn has(&self, flag: Flag) -> bool {
+        self.flags & 1 << flag as u16 != 0
+    }
+
+    pub(crate) fn is_in(&self, category: Category) -> bool {
+        let implied = match category {
+            Category::Read => self.has(Flag::ReadOnly),
+            Category::Write => self.has(Flag::Write),
+            Category::Admin | Category::Dangerous => self.has(Flag::Admin),
+            Category::Fast => self.has(Flag::Fast),
+            Category::Slow => !self.has(Flag::Fast),
+            Category::Blocking => self.has(Flag::Blocking),
+            Category::Keyspace | Category::String | Category::Connection => false,
+        };
+        implied || self.categories & 1 << category as u16 != 0
+    }
+
+    /// The word that picks this row: for a subcommand, the part after the bar.
+    pub(crate) fn last_word(&self) -> &'static str {
+        self.name.rsplit_once('|').map_or(self.name, |(_, word)| word)
+    }
+}
+
+/// The ways to write a row.
+impl Command {
+    /// Reads the keys of one slot.
+    pub(crate) const fn read(
+        name: &'static str,
+        arity: Arity,
+        key_specs: &'static [KeySpec],
+        run: SlotFn,
+    ) -> Self {
+        Self::new(name, arity, Handler::slot(name, run), key_specs).flags(&[Flag::ReadOnly])
+    }
+
+    /// May change the keys of one slot.
+    pub(crate) const fn write(
+        name: &'static str,
+        arity: Arity,
+        key_specs: &'static [KeySpec],
+        run: SlotFn,
+    ) -> Self {
+        Self::new(name, arity, Handler::slot(name, run), key_specs).flags(&[Flag::Write])
+    }
+
+    /// Works on all the slots that the node leads.
+    pub(crate) const fn node(name: &'static str, arity: Arity, run: NodeFn) -> Self {
+        Self::new(name, arity, Handler::node(name, run), &[])
+    }
+
+    /// Touches no keys.
+    pub(crate) const fn connection(name: &'static str, arity: Arity, run: ConnectionFn) -> Self {
+        Self::new(name, arity, Handler::connection(name, run), &[])
+    }
+
+    /// Does nothing without a subcommand.
+    pub(crate) const fn container(name: &'static str, subcommands: &'static [Command]) -> Self {
+        Self::connection(name, Arity::AtLeast(2), |_, _, args, _| Err(args.wrong_arity()))
+            .subcommands(subcommands)
+    }
+
+    const fn new(
+        name: &'static str,
+        arity: Arity,
+        handler: Handler,
+        key_specs: &'static [KeySpec],
+    ) -> Self {
+        Self {
+            handler,
+            cost: Cost::Constant,
+            name,
+            arity,
+            key_specs,
+            subcommands: &[],
+            group: Group::Server,
+            tips: &[],
+            usage: "",
+            summary: "",
+            flags: 0,
+            categories: 0,
+        }
+    }
+
+    pub(crate) const fn flags(mut self, mut flags: &[Flag]) -> Self {
+        while let [flag, rest @ ..] = flags {
+            self.flags |= 1 << *flag as u16;
+            flags = rest;
+        }
+        self
+    }
+
+    pub(crate) const fn category(mut self, category: Category) -> Self {
+        self.categories |= 1 << category as u16;
+        self
+    }
+
+    pub(crate) const fn cost(self, cost: Cost) -> Self {
+        Self { cost, ..self }
+    }
+
+    pub(crate) const fn tips(self, tips: &'static [Tip]) -> Self {
+        Self { tips, ..self }
+    }
+
+    pub(crate) const fn subcommands(self, subcommands: &'static [Command]) -> Self {
+        Self { subcommands, ..self }
+    }
+
+    pub(crate) const fn doc(self, usage: &'static str, summary: &'static str) -> Self {
+        Self { usage, summary, ..self }
+    }
+}
+
+impl std::fmt::Debug for Command {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(self.name)
+    }
+}
