@@ -1,0 +1,1 @@
+"""Starts, breaks and stops clusters of real processes: Quorate, Redis and Valkey."""

@@ -1,0 +1,46 @@
+"""A bare connection, for exact bytes and for bulk loads."""
+
+import socket
+from contextlib import AbstractContextManager, suppress
+
+TIMEOUT_S = 30
+
+
+def encode(*words: bytes | str) -> bytes:
+    parts = [word.encode() if isinstance(word, str) else word for word in words]
+    return b"*%d\r\n" % len(parts) + b"".join([b"$%d\r\n%b\r\n" % (len(p), p) for p in parts])
+
+
+class Wire(AbstractContextManager["Wire"]):
+    """Never retries, reconnects or follows a redirect."""
+
+    def __init__(self, ip: str, port: int) -> None:
+        self._socket = socket.create_connection((ip, port), TIMEOUT_S)
+        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._input = self._socket.makefile("rb")
+
+    def __exit__(self, *_: object) -> None:
+        self._input.close()
+        self._socket.close()
+
+    def send(self, data: bytes) -> None:
+        self._socket.sendall(data)
+
+    def reply(self) -> bytes:
+        """The content of a bulk string, or else the reply's first line, such as `+OK` or `$-1`."""
+        line = self._input.readline().removesuffix(b"\r\n")
+        if not line:
+            raise ConnectionError("the node closed the connection")
+        if line.startswith(b"$") and line != b"$-1":
+            return self._input.read(int(line[1:]) + 2)[:-2]
+        return line
+
+    def call(self, *words: bytes | str) -> bytes:
+        self.send(encode(*words))
+        return self.reply()
+
+    def is_closed(self) -> bool:
+        """Wait for the next byte, and tell whether the end of the connection came instead."""
+        with suppress(ConnectionResetError):
+            return not self._input.read(1)
+        return True
