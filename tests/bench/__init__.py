@@ -1,0 +1,1 @@
+"""Measures Quorate against Redis Cluster and Valkey Cluster. Run it with `scripts/bench`."""

@@ -1,0 +1,83 @@
+"""Words the results as Markdown."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from bench import memory
+from bench.speed import Speed
+from bench.systems import QUORATE, Kind, System
+from bench.workloads import Metric, Workload
+
+Results = Mapping[Workload, Mapping[System, Speed]]
+
+
+def speed_table(results: Results) -> str:
+    header = ["Workload", "System", "Requests/s", "p50 ms", "p99 ms", "CPU µs/request", "Snapshots"]
+    rows = [
+        [
+            workload.title if index == 0 else "",
+            system.title,
+            f"{speed.requests_per_s:,.0f}",
+            f"{speed.p50_ms:.2f}",
+            f"{speed.p99_ms:.2f}",
+            f"{speed.cpu_us_per_request:.2f}",
+            str(speed.snapshots) if system is QUORATE else "",
+        ]
+        for workload, speeds in results.items()
+        for index, (system, speed) in enumerate(speeds.items())
+    ]
+    return _table(header, rows)
+
+
+def ratio_table(results: Results) -> str:
+    """Quorate's figures over those of the peer that is better by that figure."""
+    kinds = {Kind.DURABLE_PEER: "`always`", Kind.VOLATILE_PEER: "no persistence"}
+    columns = [(kind, metric) for kind in kinds for metric in Metric]
+    titles = [f"{metric.value}, to {kinds[kind]}" for kind, metric in columns]
+    rows = []
+    for workload, speeds in results.items():
+        ratios = [_ratio(speeds, kind, metric) for kind, metric in columns]
+        cells = ["" if ratio is None else f"{ratio:.2f}x" for ratio in ratios]
+        rows.append([workload.title, *cells, *_verdict(workload, speeds)])
+    return _table(["Workload", *titles, "Target, to `always`", "Met"], rows)
+
+
+def memory_table(results: Mapping[System, float]) -> str:
+    rows = []
+    for system, size in results.items():
+        verdict = [f"at most {memory.TARGET_BYTES}", _yes_or_no(size <= memory.TARGET_BYTES)]
+        rows.append([system.title, f"{size:.1f}", *(verdict if system is QUORATE else ["", ""])])
+    return _table(["System", "Resident bytes for each key and copy", "Target", "Met"], rows)
+
+
+def _ratio(speeds: Mapping[System, Speed], kind: Kind, metric: Metric) -> float | None:
+    peers = [speed for system, speed in speeds.items() if system.kind is kind]
+    if not peers:
+        return None
+    if metric is Metric.THROUGHPUT:
+        return speeds[QUORATE].requests_per_s / max(peer.requests_per_s for peer in peers)
+    return speeds[QUORATE].cpu_us_per_request / min(peer.cpu_us_per_request for peer in peers)
+
+
+def _verdict(workload: Workload, speeds: Mapping[System, Speed]) -> list[str]:
+    target = workload.target
+    if target is None:
+        return ["", ""]
+    bound = "at least" if target.metric is Metric.THROUGHPUT else "at most"
+    goal = f"{target.metric.value} {bound} {target.ratio:g}x"
+    ratio = _ratio(speeds, Kind.DURABLE_PEER, target.metric)
+    if ratio is None:
+        return [goal, "unknown: no such peer ran"]
+    if target.needs_snapshots and speeds[QUORATE].snapshots == 0:
+        return [goal, "unknown: too short for a snapshot"]
+    return [goal, _yes_or_no(target.is_met_by(ratio))]
+
+
+def _yes_or_no(met: bool) -> str:
+    return "yes" if met else "**no**"
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [header, *rows]
+    widths = [max(3, *map(len, column)) for column in zip(*lines, strict=True)]
+    lines.insert(1, ["-" * width for width in widths])
+    return "\n".join("| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in lines)

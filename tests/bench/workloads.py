@@ -1,0 +1,105 @@
+"""The workloads and their targets. To add one, add a row to `WORKLOADS`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum
+
+from bench.driver import VALUE_BYTES, Load, drive, slot_tags
+from rig.cluster import Cluster, Node
+
+KEY = "key:{tag}:__rand_int__"
+SET = ("SET", KEY, "__data__")
+GET = ("GET", KEY)
+
+KEYS_PER_SLOT = 10
+WARM_UP_REQUESTS = 50_000
+
+
+class Metric(Enum):
+    THROUGHPUT = "throughput"
+    CPU = "server CPU"
+
+
+@dataclass(frozen=True)
+class Target:
+    """A ratio to the better peer with `appendfsync always`."""
+
+    metric: Metric
+    ratio: float
+    needs_snapshots: bool = False
+
+    def is_met_by(self, ratio: float) -> bool:
+        return ratio >= self.ratio if self.metric is Metric.THROUGHPUT else ratio <= self.ratio
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    title: str
+    load: Load
+    duration_s: int
+    prepare: Callable[[Cluster[Node]], None]
+    target: Target | None = None
+
+
+def empty(cluster: Cluster[Node]) -> None:
+    cluster.flush()
+
+
+def every_key(cluster: Cluster[Node]) -> None:
+    """Store each key that the driver can draw, so that `SET` overwrites and `GET` hits."""
+    keys = [
+        KEY.replace("{tag}", tag).replace("__rand_int__", f"{number:012}").encode()
+        for tag in slot_tags()
+        for number in range(KEYS_PER_SLOT)
+    ]
+    if cluster.key_count() == len(keys):
+        return
+    cluster.flush()
+    cluster.load((key, b"x" * VALUE_BYTES) for key in keys)
+    drive(cluster, Load(SET, 50, 32, KEYS_PER_SLOT), "-n", str(WARM_UP_REQUESTS))
+    if cluster.key_count() != len(keys):
+        raise RuntimeError("valkey-benchmark draws keys that were not stored, so GET would miss")
+
+
+WORKLOADS = [
+    Workload(
+        "set-pipelined",
+        "`SET`, 50 clients, pipeline 32",
+        Load(SET, clients=50, pipeline=32, keys_per_slot=KEYS_PER_SLOT),
+        # Long enough to write more than the default log budget, which forces snapshots.
+        duration_s=6,
+        prepare=every_key,
+        target=Target(Metric.THROUGHPUT, 2, needs_snapshots=True),
+    ),
+    Workload(
+        "set",
+        "`SET`, 50 clients, no pipeline",
+        Load(SET, clients=50, pipeline=1, keys_per_slot=KEYS_PER_SLOT),
+        duration_s=2,
+        prepare=every_key,
+        target=Target(Metric.THROUGHPUT, 1),
+    ),
+    Workload(
+        "get-pipelined",
+        "`GET` that hits, 50 clients, pipeline 32",
+        Load(GET, clients=50, pipeline=32, keys_per_slot=KEYS_PER_SLOT),
+        duration_s=2,
+        prepare=every_key,
+        target=Target(Metric.CPU, 0.6),
+    ),
+    Workload(
+        "set-3-clients",
+        "`SET`, 3 clients, no pipeline",
+        Load(SET, clients=3, pipeline=1, keys_per_slot=KEYS_PER_SLOT),
+        duration_s=1,
+        prepare=every_key,
+    ),
+    Workload(
+        "insert-pipelined",
+        "`SET` of new keys, 50 clients, pipeline 32",
+        Load(SET, clients=50, pipeline=32, keys_per_slot=100_000_000),
+        duration_s=3,
+        prepare=empty,
+    ),
+]
