@@ -1,0 +1,1 @@
+"""Tests of what users see, against real processes and real clients."""
