@@ -7,7 +7,7 @@ import pytest
 
 from e2e.lab import Lab
 from rig.cluster import Cluster, Node
-from rig.peers import NO_PERSISTENCE, PeerCluster
+from rig.peers import NO_PERSISTENCE, VALKEY, PeerCluster
 from rig.quorate import QuorateCluster, QuorateNode
 
 
@@ -43,9 +43,12 @@ def shared_quorate(shared_home: Path) -> Iterator[QuorateCluster]:
 
 @pytest.fixture(scope="session")
 def shared_peer(shared_home: Path, pytestconfig: pytest.Config) -> Iterator[PeerCluster]:
-    with PeerCluster(shared_home, pytestconfig.getoption("--peer"), NO_PERSISTENCE, copies=1) as it:
-        it.start()
-        yield it
+    program = pytestconfig.getoption("--peer")
+    # Without this, Valkey's INFO names some fields differently from Redis's.
+    compatibility = {"extended-redis-compatibility": "yes"} if program == VALKEY else {}
+    with PeerCluster(shared_home, program, NO_PERSISTENCE | compatibility, copies=1) as peer:
+        peer.start()
+        yield peer
 
 
 @pytest.fixture
