@@ -1,5 +1,6 @@
 //! A cursor over a request's arguments.
 
+use std::iter::Take;
 use std::ops::RangeInclusive;
 
 use quorate_resp::{Request, parse_integer};
@@ -56,6 +57,15 @@ impl<'a> Args<'a> {
     #[inline]
     pub(crate) fn keyword(&mut self) -> Option<Keyword<'a>> {
         self.next().map(Keyword::new)
+    }
+
+    /// Skips `count` arguments and gives them, if there are that many.
+    pub(crate) fn split_off(&mut self, count: usize) -> Option<Take<Self>> {
+        (count <= self.len()).then(|| {
+            let skipped = self.clone().take(count);
+            self.position += count;
+            skipped
+        })
     }
 
     /// The unread arguments, as a request of their own.

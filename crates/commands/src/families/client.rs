@@ -11,8 +11,9 @@ use crate::table::Flag;
 
 const OUTSIDE_SCRIPTS: &[Flag] = &[NoScript, Loading, Stale];
 
-pub(super) const COMMANDS: &[Command] = &Group::Connection
-    .of([Command::container("client", SUBCOMMANDS).doc("", "Names and lists connections.")]);
+pub(super) const COMMANDS: &[Command] =
+    &Group::Connection
+        .of([Command::container("client", SUBCOMMANDS).doc("", "Names and lists connections.")]);
 
 #[rustfmt::skip]
 const SUBCOMMANDS: &[Command] = &Group::Connection.of([

@@ -10,7 +10,7 @@ use crate::error::quote;
 use crate::table::Flag;
 
 const HANDSHAKE: &[Flag] = &[NoScript, Loading, Stale, Fast, NoAuth, AllowBusy];
-const ANY_TIME: &[Flag] = &[Loading, Stale, Fast];
+const TRIVIAL: &[Flag] = &[Loading, Stale, Fast];
 
 #[rustfmt::skip]
 pub(super) const COMMANDS: &[Command] = &Group::Connection.of([
@@ -24,13 +24,13 @@ pub(super) const COMMANDS: &[Command] = &Group::Connection.of([
         .doc("", "Hangs up once earlier replies are sent."),
     Command::connection("ping", AtLeast(1), ping).flags(&[Fast]).tips(&[ToAllShards, AllSucceed])
         .doc("[message]", "Answers PONG, or the message."),
-    Command::connection("echo", Exactly(2), echo).flags(ANY_TIME)
+    Command::connection("echo", Exactly(2), echo).flags(TRIVIAL)
         .doc("message", "Sends the message back."),
-    Command::connection("select", Exactly(2), select).flags(ANY_TIME)
+    Command::connection("select", Exactly(2), select).flags(TRIVIAL)
         .doc("index", "Accepts database 0, the only one."),
-    Command::connection("readonly", Exactly(1), accept).flags(ANY_TIME)
+    Command::connection("readonly", Exactly(1), accept).flags(TRIVIAL)
         .doc("", "Permits reads from replicas. None are listed, so reads stay linearizable."),
-    Command::connection("readwrite", Exactly(1), accept).flags(ANY_TIME)
+    Command::connection("readwrite", Exactly(1), accept).flags(TRIVIAL)
         .doc("", "Undoes READONLY."),
     Command::connection("asking", Exactly(1), accept).flags(&[Fast])
         .doc("", "Follows an ASK redirect. None is ever sent, so it has no effect."),

@@ -7,7 +7,7 @@ use crate::{REDIS_VERSION, Statistics};
 
 #[rustfmt::skip]
 pub(super) const COMMANDS: &[Command] = &Group::Server.of([
-    Command::connection("info", AtLeast(1), info).flags(&[Loading, Stale])
+    Command::connection("info", AtLeast(1), info).flags(ANY_TIME)
         .category(Category::Dangerous).tips(&[Unstable, ToAllShards, SpecialResponse])
         .doc("[section...]", "Reports on this node."),
 ]);

@@ -44,6 +44,9 @@ mod prelude {
     pub(super) use crate::table::{Category, Group};
     pub(super) use crate::{Command, CommandError, Cost, Host, Session};
 
+    /// The flags of a command that needs no data to be loaded or fresh.
+    pub(super) const ANY_TIME: &[crate::table::Flag] = &[Loading, Stale];
+
     /// A handler either writes its reply or returns an error.
     pub(super) type Outcome = Result<(), CommandError>;
 }

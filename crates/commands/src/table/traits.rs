@@ -90,7 +90,9 @@ impl Group {
             rows[index] = match self {
                 Self::String => row.category(Category::String),
                 Self::Generic => row.category(Category::Keyspace),
-                Self::Connection if row.subcommands.is_empty() => row.category(Category::Connection),
+                Self::Connection if row.subcommands.is_empty() => {
+                    row.category(Category::Connection)
+                }
                 Self::Connection | Self::Server | Self::Cluster => row,
             };
             index += 1;

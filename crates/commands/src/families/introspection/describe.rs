@@ -26,7 +26,8 @@ pub(super) fn info(command: &Command, reply: &mut Reply) {
     key_range(command.key_specs).into_iter().for_each(|number| reply.integer(number));
 
     let categories = Category::WORDS.iter().filter(|(category, _)| command.is_in(*category));
-    let categories: Vec<_> = categories.map(|(category, _)| format!("@{}", category.word())).collect();
+    let categories: Vec<_> =
+        categories.map(|(category, _)| format!("@{}", category.word())).collect();
     word_set(&categories, reply);
 
     reply.set(command.tips.len());

@@ -7,10 +7,8 @@ use quorate_resp::Request;
 
 use super::prelude::*;
 use crate::args::Keyword;
-use crate::table::{self, Access, Flag};
+use crate::table::{self, Access};
 use crate::{commands, glob};
-
-const ANY_TIME: &[Flag] = &[Loading, Stale];
 
 #[rustfmt::skip]
 pub(super) const COMMANDS: &[Command] = &Group::Server.of([

@@ -58,7 +58,8 @@ fn sequence(rest: &mut &'static str) -> Vec<Argument> {
     let mut arguments: Vec<Argument> = Vec::new();
     while let Some(mut argument) = argument(rest) {
         let takes_token = argument.token.is_none() && !argument.optional;
-        let keyword = arguments.pop_if(|last| takes_token && last.kind == Kind::Token && !last.optional);
+        let keyword =
+            arguments.pop_if(|last| takes_token && last.kind == Kind::Token && !last.optional);
         if let Some(keyword) = keyword {
             argument.token = keyword.token;
         }
