@@ -10,7 +10,7 @@ use crate::table::Table;
 use crate::{Journal, Keyspace, Slot, UnixMillis};
 
 /// The work of one step. A unit is about one cache miss, or looking at a few entries.
-const STEP_BUDGET: usize = 4000;
+const STEP_BUDGET: usize = 6000;
 const ENTRIES_IN_UNIT: usize = 4;
 const KEY_BYTES_IN_UNIT: usize = 256;
 const DELETE_UNITS: usize = 16;

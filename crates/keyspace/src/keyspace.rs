@@ -12,6 +12,7 @@ use crate::entry::{Entry, MAX_INLINE_BYTES, Spill, fits_inline};
 use crate::expire::Sweep;
 use crate::format::{self, Reader, ensure};
 use crate::key::{Key, KeyHasher};
+use crate::prefetch::PREFETCH_KEYS;
 use crate::record::{self, Effect};
 use crate::stats::Totals;
 use crate::table::{NewValue, Place, Table};
@@ -64,12 +65,21 @@ impl Keyspace {
 
     /// Applies the records of `batch`, or those of them that name a slot in `only`.
     ///
-    /// After an error, the records before the bad one have been applied.
+    /// After an error, some of the records before the bad one have been applied.
     pub fn replay(&mut self, batch: &[u8], only: Option<&SlotSet>) -> Result<(), FormatError> {
         let mut batch = Reader::new(batch);
+        let mut records = Vec::with_capacity(PREFETCH_KEYS);
         while !batch.is_empty() {
-            let (slot, effect) = record::read(&mut batch)?;
-            if only.is_none_or(|only| only.contains(slot)) {
+            while !batch.is_empty() && records.len() < PREFETCH_KEYS {
+                let (slot, effect) = record::read(&mut batch)?;
+                if only.is_none_or(|only| only.contains(slot)) {
+                    records.push((slot, effect));
+                }
+            }
+            self.prefetch_keys(
+                records.iter().filter_map(|(slot, effect)| Some((*slot, effect.key()?))),
+            );
+            for (slot, effect) in records.drain(..) {
                 self.apply(slot, effect)?;
             }
         }

@@ -25,6 +25,7 @@ mod key;
 mod keyspace;
 mod node_view;
 mod page;
+mod prefetch;
 mod record;
 mod restore;
 mod slot;

@@ -17,6 +17,8 @@ use crate::format::ensure;
 /// What each entry takes at the front: its tag and its end.
 const INDEX_BYTES: usize = 3;
 
+const GROWTH_BYTES: usize = 128;
+
 #[derive(Clone, Default)]
 pub(crate) struct Page {
     bytes: Arc<[u8]>,
@@ -131,7 +133,7 @@ impl Page {
 
     /// Gives memory back once enough is free that the next few pushes will not want it again.
     pub fn trim(&mut self) {
-        if self.bytes.len() > capacity_for(self.used_bytes() * 5 / 4 + 64) {
+        if self.bytes.len() > capacity_for(self.used_bytes() * 9 / 8) + GROWTH_BYTES {
             self.reallocate(0);
         }
     }
@@ -182,12 +184,10 @@ fn allocate(needed: usize) -> Arc<[u8]> {
     std::iter::repeat_n(0, capacity_for(needed)).collect()
 }
 
-/// Rounds up, so that growth copies a page once in several pushes.
+/// Rounds up a little, so that growth copies a page once in a few pushes. Free space in pages is
+/// most of what a small key costs beyond its bytes.
 fn capacity_for(needed: usize) -> usize {
-    const ARC_HEADER_BYTES: usize = 2 * size_of::<usize>();
-    let total = needed + ARC_HEADER_BYTES;
-    let step = (total.next_power_of_two() / 8).max(16);
-    total.next_multiple_of(step) - ARC_HEADER_BYTES
+    needed.next_multiple_of(GROWTH_BYTES)
 }
 
 fn narrow(size: usize) -> u16 {

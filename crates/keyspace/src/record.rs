@@ -47,6 +47,21 @@ pub(crate) enum Effect<'a> {
     },
 }
 
+impl<'a> Effect<'a> {
+    /// The key that applying the effect looks up first.
+    pub fn key(&self) -> Option<Key<'a>> {
+        match *self {
+            Self::Own | Self::Flush => None,
+            Self::SetString { key, .. }
+            | Self::WriteRange { key, .. }
+            | Self::Delete { key }
+            | Self::SetDeadline { key, .. }
+            | Self::Rename { from: key, .. }
+            | Self::Copy { from: key, .. } => Some(key),
+        }
+    }
+}
+
 /// The changes made since the caller last emptied it.
 #[derive(Debug, Default)]
 pub struct Journal {

@@ -101,10 +101,15 @@ impl Table {
 
     /// The chunk that holds `position` and all after it, in hash order.
     pub fn chunks_from(&self, position: u32) -> impl Iterator<Item = &Chunk> {
-        let chunk_at = |position| &self.chunks[self.locate(position)];
-        std::iter::successors(Some(chunk_at(position)), move |chunk| {
-            chunk.prefix.next().map(chunk_at)
+        std::iter::successors(Some(self.chunk(position)), |chunk| {
+            chunk.prefix.next().map(|position| self.chunk(position))
         })
+    }
+
+    /// The chunk that holds `position`.
+    #[inline]
+    pub fn chunk(&self, position: u32) -> &Chunk {
+        &self.chunks[self.locate(position)]
     }
 
     /// The chunk that holds `position`, for a caller that leaves its entries and id alone.
