@@ -81,10 +81,10 @@ fn any_split_gives_the_requests_that_were_sent() {
 
 #[test]
 fn garbage_parses_the_same_however_it_is_split() {
-    let fragments: Vec<&str> =
-        "*|$|\r|\n|\r\n|\r\n|*1\r\n|*2\r\n|$1\r\na\r\n|$9\r\n123456789\r\n|0|1|7|-|a| |\"|'|\\|\\x|\0"
-            .split('|')
-            .collect();
+    let fragments: Vec<&str> = "*|$|\r|\n|\r\n|\r\n|*1\r\n|*2\r\n|$1\r\na\r\n|$9\r\n123456789\r\n|\
+         0|1|7|-|a| |\"|'|\\|\\x|\0"
+        .split('|')
+        .collect();
     for seed in 0..30_000 {
         let mut rng = fastrand::Rng::with_seed(seed);
         let input: Vec<u8> =

@@ -30,7 +30,7 @@ const SUBCOMMANDS: &[Command] = &Group::Connection.of([
     Command::connection("command|getkeys", AtLeast(3), getkeys).flags(ANY_TIME)
         .doc("command [argument...]", "Picks the keys out of a request."),
     Command::connection("command|getkeysandflags", AtLeast(3), getkeysandflags).flags(ANY_TIME)
-        .doc("command [argument...]", "Picks the keys out of a request, with what it does to each."),
+        .doc("command [argument...]", "Picks out the keys, with what a request does to each."),
     help("command|help"),
 ]);
 
