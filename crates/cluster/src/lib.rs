@@ -1,1 +1,25 @@
-//! Slot groups, the catalog, formation and placement.
+//! A node's part in a cluster: slot groups, the catalog, and knowing who leads what.
+//!
+//! - `start` reads the data directory, and `formation` finds or founds the cluster.
+//! - `gossip` tells every node what the others' replicas are doing, which `routing` reads.
+//! - `upkeep` and `balance` keep the log short, the replicas whole and the leaders spread.
+
+mod balance;
+mod catalog;
+mod formation;
+mod gossip;
+mod message;
+mod node;
+mod node_file;
+mod platform;
+mod routing;
+mod slot_group;
+mod start;
+mod upkeep;
+
+pub use catalog::{Addresses, CATALOG, Catalog, Member, Placement};
+pub use node::Node;
+pub use platform::{Platform, RealWorld, Seeds, Settings, World};
+pub use routing::{ClusterView, GroupView, MemberView, Route};
+pub use slot_group::{Effect, SlotGroup, run_on_groups};
+pub use start::StartError;

@@ -1,1 +1,95 @@
 //! Client connections and the admin HTTP API.
+
+mod admin;
+mod clients;
+mod connection;
+mod gate;
+mod host;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+pub use admin::admin_router;
+use quorate_cluster::Node;
+use quorate_replication::Listener;
+use sha2::{Digest, Sha256};
+use subtle::ConstantTimeEq;
+use tokio::time::{Instant, sleep, timeout};
+
+use crate::clients::Clients;
+use crate::gate::Gate;
+
+/// How long a node that has handed over goes on redirecting clients, so that they learn of it.
+const LINGER: Duration = Duration::from_millis(150);
+const LAST_REPLIES_TIMEOUT: Duration = Duration::from_secs(2);
+
+#[derive(Clone)]
+pub struct ServerSettings {
+    /// For `AUTH` and as the admin API's bearer token.
+    pub password: Option<String>,
+    pub max_clients: usize,
+}
+
+impl Default for ServerSettings {
+    fn default() -> Self {
+        Self { password: None, max_clients: 16_384 }
+    }
+}
+
+pub struct Server {
+    node: Arc<Node>,
+    password_digest: Option<[u8; 32]>,
+    clients: Clients,
+    gate: Gate,
+    started_at: Instant,
+    commands_processed: AtomicU64,
+    /// Connections that have run commands and not yet queued the replies.
+    busy_connections: AtomicU64,
+}
+
+impl Server {
+    /// Starts answering clients.
+    pub fn start(
+        node: Arc<Node>,
+        settings: ServerSettings,
+        mut listener: Box<dyn Listener>,
+    ) -> Arc<Self> {
+        let server = Arc::new(Self {
+            node,
+            password_digest: settings.password.map(|password| Sha256::digest(password).into()),
+            clients: Clients::new(settings.max_clients),
+            gate: Gate::start(),
+            started_at: Instant::now(),
+            commands_processed: AtomicU64::new(0),
+            busy_connections: AtomicU64::new(0),
+        });
+        let shared = server.clone();
+        tokio::spawn(async move {
+            loop {
+                let (socket, address) = listener.next().await;
+                tokio::spawn(connection::serve(shared.clone(), socket, address));
+            }
+        });
+        server
+    }
+
+    /// Hands over leadership and answers the requests under way. The process should then exit.
+    pub async fn stop(&self) {
+        self.node.leave().await;
+        if self.clients.count() > 0 {
+            sleep(LINGER).await;
+        }
+        let answered = async {
+            while self.busy_connections.load(Ordering::Relaxed) > 0 {
+                sleep(Duration::from_millis(1)).await;
+            }
+        };
+        _ = timeout(LAST_REPLIES_TIMEOUT, answered).await;
+    }
+
+    /// Takes the same time whatever the guess.
+    fn accepts_password(&self, guess: &[u8]) -> bool {
+        self.password_digest.is_none_or(|digest| Sha256::digest(guess).ct_eq(&digest).into())
+    }
+}

@@ -1,0 +1,209 @@
+//! The catalog: who belongs to the cluster, and which nodes host which groups.
+//!
+//! It is a Raft group of its own, off the data path. Every node also keeps the latest version that
+//! it has heard of in its node file, so groups serve while the catalog has no leader.
+
+use std::collections::BTreeMap;
+use std::io;
+
+use bytes::Bytes;
+use quorate_keyspace::{Slot, SlotSet};
+use quorate_replication::{BatchNumber, ClusterId, Cut, Machine, NodeId, ReplicaId, Summary, wire};
+use quorate_storage::{ChunkId, GroupId, Snapshot};
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+use tokio::sync::watch;
+
+use crate::{Settings, World};
+
+/// The group that replicates the catalog. Slot groups count from one.
+pub const CATALOG: GroupId = GroupId(0);
+
+/// Where a node is reached, each as `host:port`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Addresses {
+    pub client: String,
+    pub admin: String,
+    pub peer: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Member {
+    pub addresses: Addresses,
+    /// The incarnation that founded the cluster, if this node was there.
+    pub founder: Option<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Placement {
+    /// A hint for routing, as first and last slots. The group's own log has the last word.
+    pub slots: Vec<(Slot, Slot)>,
+    /// The first one leads when it can.
+    pub nodes: Vec<NodeId>,
+}
+
+impl Placement {
+    pub(crate) fn covers(&self, slot: Slot) -> bool {
+        self.slots.iter().any(|(first, last)| (*first..=*last).contains(&slot))
+    }
+
+    pub(crate) fn slot_set(&self) -> SlotSet {
+        Slot::all().filter(|slot| self.covers(*slot)).collect()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Catalog {
+    pub cluster: ClusterId,
+    /// Rises with every change.
+    pub version: u64,
+    /// Keys the hash tables. All nodes share it, so chunks and `SCAN` cursors are valid on any.
+    pub(crate) hash_seed: u64,
+    pub members: BTreeMap<NodeId, Member>,
+    pub groups: BTreeMap<GroupId, Placement>,
+}
+
+impl Catalog {
+    /// Splits the slots evenly, and puts each group on neighbouring nodes.
+    pub(crate) fn found(founders: Vec<Member>, settings: &Settings, world: &dyn World) -> Self {
+        let members: BTreeMap<_, _> = (1..).map(NodeId).zip(founders).collect();
+        let nodes_from = |first| {
+            let count = settings.replicas.min(members.len());
+            members.keys().copied().cycle().skip(first).take(count).collect()
+        };
+        let count = settings.groups.map_or(members.len(), usize::from);
+        let slot = |index: usize| Slot::new(index as u16).expect("it is below the slot count");
+        let mut groups =
+            BTreeMap::from([(CATALOG, Placement { slots: Vec::new(), nodes: nodes_from(0) })]);
+        for index in 0..count {
+            let (start, end) = (index * Slot::COUNT / count, (index + 1) * Slot::COUNT / count);
+            let placement =
+                Placement { slots: vec![(slot(start), slot(end - 1))], nodes: nodes_from(index) };
+            groups.insert(GroupId(index as u32 + 1), placement);
+        }
+        let (cluster, hash_seed) = (ClusterId(world.random()), world.random());
+        Self { cluster, version: 1, hash_seed, members, groups }
+    }
+
+    /// The forty hexadecimal digits that clients know a node by.
+    pub fn name(&self, node: NodeId) -> String {
+        let digest = Sha256::digest(wire::encode(&(self.cluster, node)));
+        format!("{digest:.40x}")
+    }
+
+    pub(crate) fn member_at(&self, client_address: &str) -> Option<NodeId> {
+        let mut members = self.members.iter();
+        members.find(|(_, member)| member.addresses.client == client_address).map(|(id, _)| *id)
+    }
+
+    pub(crate) fn groups_on(&self, node: NodeId) -> impl Iterator<Item = (GroupId, &Placement)> {
+        let hosted =
+            self.groups.iter().filter(move |(_, placement)| placement.nodes.contains(&node));
+        hosted.map(|(group, placement)| (*group, placement))
+    }
+
+    /// The replicas that a group began with.
+    pub(crate) fn founders(&self, group: GroupId) -> Vec<ReplicaId> {
+        let founder = |node: &NodeId| {
+            Some(ReplicaId { node: *node, incarnation: self.members[node].founder? })
+        };
+        self.groups[&group].nodes.iter().filter_map(founder).collect()
+    }
+}
+
+/// The latest committed catalog that a node has heard of.
+#[derive(Clone, Default)]
+pub(crate) struct KnownCatalog(pub watch::Sender<Option<std::sync::Arc<Catalog>>>);
+
+impl KnownCatalog {
+    pub fn get(&self) -> Option<std::sync::Arc<Catalog>> {
+        self.0.borrow().clone()
+    }
+
+    pub fn offer(&self, catalog: &Catalog) {
+        self.0.send_if_modified(|known| {
+            let is_newer = known.as_ref().is_none_or(|known| known.version < catalog.version);
+            if is_newer {
+                *known = Some(catalog.clone().into());
+            }
+            is_newer
+        });
+    }
+}
+
+/// The catalog group's state. Each batch is the whole catalog.
+pub(crate) struct CatalogMachine {
+    state: Option<Catalog>,
+    batch: Vec<u8>,
+    known: KnownCatalog,
+}
+
+impl CatalogMachine {
+    pub fn new(known: KnownCatalog) -> Self {
+        Self { state: None, batch: Vec::new(), known }
+    }
+
+    /// Records a member's addresses. With no `node`, the member is found by address, or added.
+    pub fn register(&mut self, node: Option<NodeId>, addresses: Addresses) -> Catalog {
+        let mut catalog = self.state.clone().expect("a leader begins by logging the catalog");
+        let unused = NodeId(catalog.members.last_key_value().map_or(1, |(last, _)| last.0 + 1));
+        let node = node.or(catalog.member_at(&addresses.client)).unwrap_or(unused);
+        let old = catalog.members.get(&node);
+        if old.is_none_or(|old| old.addresses != addresses) {
+            let founder = old.and_then(|old| old.founder);
+            catalog.members.insert(node, Member { addresses, founder });
+            catalog.version += 1;
+            self.log(catalog.clone());
+        }
+        catalog
+    }
+
+    fn log(&mut self, catalog: Catalog) {
+        self.state = Some(catalog);
+        self.batch = wire::encode(&self.state);
+    }
+}
+
+impl Machine for CatalogMachine {
+    fn begin_leadership(&mut self) {
+        if self.state.is_none() {
+            let founded = self.known.get().expect("a node with replicas has a catalog");
+            self.log(Catalog::clone(&founded));
+        }
+    }
+
+    fn open_batch(&mut self) -> &mut Vec<u8> {
+        &mut self.batch
+    }
+
+    fn replay(&mut self, batch: &[u8]) -> io::Result<()> {
+        self.state = wire::decode(batch)?;
+        self.state.iter().for_each(|catalog| self.known.offer(catalog));
+        Ok(())
+    }
+
+    fn rebuild(
+        &mut self,
+        _: Option<BatchNumber>,
+        snapshot: Option<&Snapshot>,
+        batches: &mut dyn Iterator<Item = io::Result<Bytes>>,
+    ) -> io::Result<()> {
+        self.state = None;
+        let root = snapshot.map(|snapshot| Ok(snapshot.manifest().root.clone()));
+        root.into_iter().chain(batches).try_for_each(|batch| self.replay(&batch?))
+    }
+
+    fn cut(&mut self, _: ChunkId, first_id: ChunkId) -> Cut {
+        let changed = Box::new(std::iter::empty());
+        Cut { root: wire::encode(&self.state), chunks: Vec::new(), changed, next_chunk: first_id }
+    }
+
+    fn summary(&self) -> Summary {
+        Summary::default()
+    }
+
+    fn digest(&self) -> u64 {
+        let digest = Sha256::digest(wire::encode(&self.state));
+        u64::from_le_bytes(*digest.first_chunk().expect("a digest has 32 bytes"))
+    }
+}

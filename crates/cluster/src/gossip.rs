@@ -1,0 +1,164 @@
+//! Each node tells every other what its replicas are doing: regularly, and at once on a change.
+//!
+//! This is only for routing and balancing. No guarantee rests on it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use parking_lot::{Mutex, MutexGuard};
+use quorate_replication::{NodeId, ReplicaStatus};
+use quorate_storage::GroupId;
+use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
+use tokio::time::{Instant, timeout};
+
+use crate::message::Request;
+use crate::{Addresses, Catalog, Node};
+
+const INTERVAL: Duration = Duration::from_millis(100);
+/// A node counts as unreachable after this much silence, or once a call to it fails.
+const SILENCE: Duration = Duration::from_millis(300);
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Status {
+    /// Names the process, and orders its statuses.
+    run: u64,
+    sequence: u64,
+    catalog_version: u64,
+    pub addresses: Addresses,
+    pub is_leaving: bool,
+    pub is_disk_full: bool,
+    pub replicas: BTreeMap<GroupId, ReplicaStatus>,
+}
+
+pub(crate) struct Heard {
+    pub status: Status,
+    at: Option<Instant>,
+}
+
+impl Heard {
+    pub fn is_reachable(&self) -> bool {
+        self.at.is_some_and(|at| at.elapsed() < SILENCE)
+    }
+}
+
+pub(crate) struct Gossip {
+    run: u64,
+    sequence: AtomicU64,
+    heard: Mutex<BTreeMap<NodeId, Heard>>,
+    /// Signalled when what this node knows of any node changes, itself included.
+    pub news: watch::Sender<()>,
+}
+
+impl Gossip {
+    pub fn new(run: u64) -> Self {
+        Self {
+            run,
+            sequence: AtomicU64::new(0),
+            heard: Mutex::default(),
+            news: watch::Sender::new(()),
+        }
+    }
+
+    /// The last status of each other node.
+    pub fn heard(&self) -> MutexGuard<'_, BTreeMap<NodeId, Heard>> {
+        self.heard.lock()
+    }
+
+    /// The status of another node, if it is reachable.
+    pub fn live(&self, node: NodeId) -> Option<Status> {
+        self.heard()
+            .get(&node)
+            .filter(|heard| heard.is_reachable())
+            .map(|heard| heard.status.clone())
+    }
+}
+
+impl Node {
+    /// Keeps one conversation going with each other member.
+    pub(crate) async fn gossip(self: Arc<Self>) {
+        let mut catalogs = self.catalog.0.subscribe();
+        let mut changes = self.changes.subscribe();
+        let mut partners = BTreeSet::new();
+        loop {
+            let catalog = catalogs.borrow_and_update().clone();
+            for (&node, member) in catalog.iter().flat_map(|catalog| &catalog.members) {
+                if self.gossip.live(node).is_none() {
+                    self.peers.set_address(node, &member.addresses.peer);
+                }
+                if Some(node) != self.id() && partners.insert(node) {
+                    tokio::spawn(self.clone().talk_to(node));
+                }
+            }
+            loop {
+                self.gossip.news.send_replace(());
+                tokio::select! {
+                    biased;
+                    _ = catalogs.changed() => break,
+                    _ = changes.changed() => {}
+                }
+            }
+        }
+    }
+
+    async fn talk_to(self: Arc<Self>, node: NodeId) {
+        let mut changes = self.changes.subscribe();
+        let mut was_reachable = None;
+        loop {
+            changes.mark_unchanged();
+            let request = Request::Exchange(self.status());
+            let answer = self.ask::<(Status, Option<Catalog>)>(node, &request, SILENCE).await;
+            if was_reachable.replace(answer.is_ok()) != Some(answer.is_ok()) {
+                match &answer {
+                    Ok(_) => tracing::info!(%node, "a node is reachable"),
+                    Err(error) => tracing::warn!(%node, %error, "a node is unreachable"),
+                }
+            }
+            match answer {
+                Ok((status, catalog)) => {
+                    catalog.iter().for_each(|catalog| self.catalog.offer(catalog));
+                    self.hear(node, status);
+                }
+                Err(_) => _ = self.gossip.heard().entry(node).and_modify(|heard| heard.at = None),
+            }
+            _ = timeout(INTERVAL, changes.changed()).await;
+        }
+    }
+
+    pub(crate) fn exchange(&self, from: NodeId, status: Status) -> (Status, Option<Arc<Catalog>>) {
+        let newer = self.catalog.get().filter(|catalog| catalog.version > status.catalog_version);
+        self.hear(from, status);
+        (self.status(), newer)
+    }
+
+    fn hear(&self, node: NodeId, status: Status) {
+        self.peers.set_address(node, &status.addresses.peer);
+        let mut heard = self.gossip.heard();
+        let old = heard.get(&node);
+        if old.is_some_and(|old| {
+            old.status.run == status.run && old.status.sequence > status.sequence
+        }) {
+            return;
+        }
+        let is_news =
+            old.is_none_or(|old| !old.is_reachable() || old.status.replicas != status.replicas);
+        heard.insert(node, Heard { status, at: Some(Instant::now()) });
+        if is_news {
+            self.gossip.news.send_replace(());
+        }
+    }
+
+    fn status(&self) -> Status {
+        Status {
+            run: self.gossip.run,
+            sequence: self.gossip.sequence.fetch_add(1, Ordering::Relaxed),
+            catalog_version: self.catalog.get().map_or(0, |catalog| catalog.version),
+            addresses: self.settings.addresses.clone(),
+            is_leaving: self.is_leaving(),
+            is_disk_full: self.is_disk_full(),
+            replicas: self.replicas().map(|replica| (replica.group(), replica.status())).collect(),
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! One process of a cluster.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
+use quorate_replication::{Environment, Listener, NodeId, Peers, Replica};
+use quorate_storage::GroupId;
+use tokio::sync::watch;
+
+use crate::catalog::KnownCatalog;
+use crate::gossip::Gossip;
+use crate::message::Candidacy;
+use crate::{Catalog, Platform, Settings};
+
+/// A node answers peers and clients from the moment it is made. [`Node::start`] gives it an
+/// identity and then replicas.
+pub struct Node {
+    pub platform: Platform,
+    pub settings: Settings,
+    pub(crate) peers: Arc<Peers>,
+    pub(crate) id: OnceLock<NodeId>,
+    pub(crate) catalog: KnownCatalog,
+    pub(crate) candidacy: Mutex<Option<Candidacy>>,
+    pub(crate) hosted: OnceLock<Hosted>,
+    pub(crate) gossip: Gossip,
+    /// Signalled when this node's own status changes.
+    pub(crate) changes: watch::Sender<()>,
+    pub(crate) failure: watch::Sender<Option<String>>,
+    pub(crate) is_leaving: AtomicBool,
+}
+
+pub(crate) struct Hosted {
+    pub env: Arc<Environment>,
+    pub replicas: BTreeMap<GroupId, Replica>,
+}
+
+impl Node {
+    pub fn new(
+        platform: Platform,
+        settings: Settings,
+        peer_listener: Box<dyn Listener>,
+    ) -> Arc<Self> {
+        let peers =
+            Arc::new(Peers::new(platform.network.clone(), settings.cluster_secret.as_bytes()));
+        let node = Arc::new(Self {
+            gossip: Gossip::new(platform.world.random()),
+            platform,
+            settings,
+            peers: peers.clone(),
+            id: OnceLock::new(),
+            catalog: KnownCatalog::default(),
+            candidacy: Mutex::new(None),
+            hosted: OnceLock::new(),
+            changes: watch::Sender::new(()),
+            failure: watch::Sender::new(None),
+            is_leaving: AtomicBool::new(false),
+        });
+        tokio::spawn(peers.serve(peer_listener, node.clone()));
+        node
+    }
+
+    /// `None` until the node belongs to a cluster.
+    pub fn id(&self) -> Option<NodeId> {
+        self.id.get().copied()
+    }
+
+    pub fn catalog(&self) -> Option<Arc<Catalog>> {
+        self.catalog.get()
+    }
+
+    /// The log, snapshots and counters that the replicas share, once they are open.
+    pub fn environment(&self) -> Option<&Environment> {
+        self.hosted.get().map(|hosted| &*hosted.env)
+    }
+
+    pub fn replica(&self, group: GroupId) -> Option<&Replica> {
+        self.hosted.get()?.replicas.get(&group)
+    }
+
+    /// This node's replicas, the catalog's included, in the order of their groups.
+    pub fn replicas(&self) -> impl Iterator<Item = &Replica> {
+        self.hosted.get().into_iter().flat_map(|hosted| hosted.replicas.values())
+    }
+
+    pub fn is_disk_full(&self) -> bool {
+        self.environment().is_some_and(|env| env.wal.is_full())
+    }
+
+    /// Waits until the node cannot go on, and says why. The process must then exit.
+    pub async fn failure(&self) -> String {
+        let mut failure = self.failure.subscribe();
+        let failure = failure.wait_for(Option::is_some).await.expect("the sender is in `self`");
+        failure.clone().unwrap_or_default()
+    }
+
+    pub(crate) fn is_leaving(&self) -> bool {
+        self.is_leaving.load(Ordering::Relaxed)
+    }
+}

@@ -1,0 +1,138 @@
+//! A node's background work: the log's size, expiry, and keeping each group's members whole.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use quorate_replication::{Replica, ReplicaId};
+use quorate_storage::Wal;
+use tokio::time::{Instant, sleep, timeout};
+
+use crate::node::Hosted;
+use crate::{CATALOG, Node, SlotGroup};
+
+pub(crate) const TICK: Duration = Duration::from_millis(100);
+/// A follower that is catching up may hold the log at this many times its budget, plus the size of
+/// the data. Past that a snapshot is the cheaper way.
+const FOLLOWER_ALLOWANCE: u64 = 4;
+/// A new group's other founders give its first choice of leader this long to begin.
+const FOUNDING_WAIT: Duration = Duration::from_secs(2);
+
+impl Node {
+    pub(crate) fn start_upkeep(self: &Arc<Self>, hosted: &Hosted) {
+        let (node, wal) = (self.clone(), hosted.env.wal.clone());
+        tokio::spawn(async move { node.failure.send_replace(Some(wal.failure().await)) });
+        tokio::spawn(self.clone().maintain_log(hosted.env.wal.clone()));
+        tokio::spawn(self.clone().bound_log(hosted.env.wal.clone()));
+        tokio::spawn(self.clone().register_addresses());
+        for replica in hosted.replicas.values() {
+            tokio::spawn(self.clone().keep_members(replica.clone()));
+            tokio::spawn(self.clone().balance(replica.clone()));
+            if replica.group() != CATALOG {
+                tokio::spawn(self.clone().expire_keys(replica.clone()));
+            }
+        }
+    }
+
+    async fn maintain_log(self: Arc<Self>, wal: Wal) {
+        loop {
+            let (was_full, log) = (wal.is_full(), wal.clone());
+            self.platform.workers.run(move || log.maintain()).await;
+            match (was_full, wal.is_full()) {
+                (false, true) => tracing::error!("the disk is nearly full"),
+                (true, false) => tracing::info!("the disk has room again"),
+                _ => {}
+            }
+            sleep(TICK).await;
+        }
+    }
+
+    /// Has the groups that pin the oldest segments take snapshots, one at a time.
+    ///
+    /// The budget grows with the changed data, so snapshots write at most twice what the log does.
+    async fn bound_log(self: Arc<Self>, wal: Wal) {
+        loop {
+            sleep(TICK).await;
+            let summaries = || self.replicas().map(Replica::summary);
+            let changed_bytes: u64 = summaries().map(|summary| summary.changed_bytes).sum();
+            let data_bytes: u64 = summaries().map(|summary| summary.bytes).sum();
+            let budget = self.settings.log_budget_bytes + changed_bytes / 2;
+            let spare_followers = wal.size_bytes() < FOLLOWER_ALLOWANCE * budget + data_bytes;
+            for (group, index) in wal.pins(budget) {
+                if let Some(replica) = self.replica(group) {
+                    replica.release_log(index, spare_followers).await;
+                }
+            }
+        }
+    }
+
+    async fn expire_keys(self: Arc<Self>, replica: Replica) {
+        loop {
+            let mut has_more = false;
+            if replica.summary().expiring_keys > 0
+                && self.has_room(&replica)
+                && let Some(mut turn) = replica.turn().await
+                && turn.leadership().backlog().is_none()
+            {
+                has_more = SlotGroup::expire(&mut turn, self.platform.world.now_ms());
+            }
+            if has_more { tokio::task::yield_now().await } else { sleep(TICK).await }
+        }
+    }
+
+    /// Starts a new group, and then, while leading it, replaces replicas that lost their data.
+    async fn keep_members(self: Arc<Self>, replica: Replica) {
+        let catalog = self.catalog.get().expect("a node with replicas has a catalog");
+        let group = replica.group();
+        let founders = catalog.founders(group);
+        if founders.contains(&replica.id()) {
+            self.found(&replica, &founders).await;
+        }
+        loop {
+            sleep(TICK).await;
+            if replica.serving().is_none() {
+                continue;
+            }
+            let voters = replica.voters();
+            let wanted = catalog.groups[&group].nodes.iter().filter_map(|node| {
+                let current = self
+                    .gossip
+                    .live(*node)
+                    .and_then(|status| Some(status.replicas.get(&group)?.id));
+                current.or(voters.iter().copied().find(|voter| voter.node == *node))
+            });
+            replica.steer_members(&wanted.collect::<BTreeSet<_>>()).await;
+        }
+    }
+
+    async fn found(&self, replica: &Replica, founders: &[ReplicaId]) {
+        let is_up = |founder: &&ReplicaId| {
+            **founder == replica.id()
+                || self.gossip.live(founder.node).is_some_and(|it| !it.replicas.is_empty())
+        };
+        let deadline = Instant::now() + FOUNDING_WAIT;
+        let mut news = self.news();
+        while Instant::now() < deadline {
+            if founders[0] == replica.id()
+                && founders.iter().filter(is_up).count() == founders.len()
+            {
+                break;
+            }
+            _ = timeout(TICK, news.changed()).await;
+        }
+        if replica.voters().is_empty() {
+            replica.found(founders).await;
+        }
+    }
+
+    /// Tells the catalog if this node has moved.
+    async fn register_addresses(self: Arc<Self>) {
+        let addresses = &self.settings.addresses;
+        let is_recorded =
+            || Some(self.catalog.get()?.members.get(&self.id()?)?.addresses == *addresses);
+        while is_recorded() == Some(false) {
+            self.register(self.id(), addresses.clone(), true).await;
+            sleep(TICK).await;
+        }
+    }
+}

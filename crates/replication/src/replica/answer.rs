@@ -1,0 +1,74 @@
+//! Answers the other replicas' messages.
+
+use std::io;
+use std::pin::pin;
+use std::time::Duration;
+
+use futures::{FutureExt, StreamExt, stream};
+use openraft::LogIdOptionExt;
+use serde::Serialize;
+
+use super::Replica;
+use crate::peer::link::{Link, Writer};
+use crate::peer::message::{Appended, ReplicaRequest};
+
+/// A follower takes no more entries while this many committed ones wait for its replay. That slows
+/// the leader, and keeps the time to take over from it short.
+const MAX_UNAPPLIED_ENTRIES: u64 = 2048;
+const REPLAY_POLL: Duration = Duration::from_millis(2);
+
+impl Replica {
+    /// Gives the link back if it can take another request.
+    pub(crate) async fn answer(
+        &self,
+        request: ReplicaRequest,
+        mut link: Link,
+    ) -> io::Result<Option<Link>> {
+        let (raft, writer) = (&self.raft, &mut link.writer);
+        match request {
+            ReplicaRequest::PreVote(request) => send(writer, raft.pre_vote(request).await).await?,
+            ReplicaRequest::Vote(request) => send(writer, raft.vote(request).await).await?,
+            ReplicaRequest::Heartbeat(request) => {
+                send(writer, raft.append_entries(request).await.map(Appended::from)).await?;
+            }
+            ReplicaRequest::TransferLeader(request) => {
+                send(writer, raft.handle_transfer_leader(request).await).await?;
+            }
+            ReplicaRequest::Appends => return self.receive_entries(link).await.map(|()| None),
+            ReplicaRequest::Snapshot(vote) => {
+                return self.receive_snapshot(vote, link).await.map(|()| None);
+            }
+        }
+        Ok(Some(link))
+    }
+
+    async fn receive_entries(&self, Link { reader, mut writer }: Link) -> io::Result<()> {
+        let requests = stream::unfold((reader, self.clone()), |(mut reader, replica)| async {
+            let request = reader.receive().await.ok()?;
+            while replica.unapplied_entries() > MAX_UNAPPLIED_ENTRIES {
+                tokio::time::sleep(REPLAY_POLL).await;
+            }
+            Some((request, (reader, replica)))
+        });
+        let mut results = pin!(self.raft.stream_append(requests).fuse());
+        while let Some(first) = results.next().await {
+            // One sync often answers several requests, and one write then carries the answers.
+            let mut ready = Some(first);
+            while let Some(result) = ready {
+                writer.queue(&result.ok().map(Appended::from));
+                ready = results.next().now_or_never().flatten();
+            }
+            writer.flush().await?;
+        }
+        Ok(())
+    }
+
+    fn unapplied_entries(&self) -> u64 {
+        self.metrics(|m| m.local_committed.next_index().saturating_sub(m.last_applied.next_index()))
+    }
+}
+
+async fn send<T: Serialize, E>(writer: &mut Writer, answer: Result<T, E>) -> io::Result<()> {
+    writer.queue(&answer.ok());
+    writer.flush().await
+}

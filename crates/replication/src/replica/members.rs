@@ -1,0 +1,120 @@
+//! Changes who leads a group and who is in it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use openraft::{ChangeMembers, EmptyNode, Instant, LogIdOptionExt, ServerState};
+use tokio::time::timeout;
+
+use super::leadership::Pause;
+use super::{CAUGHT_UP_ENTRIES, Leadership, Outcome, Replica};
+use crate::raft_types::Types;
+use crate::{ReplicaId, timing};
+
+/// A hand-over is called off if the leader's batches take longer than this to commit.
+const DRAIN_TIMEOUT: Duration = Duration::from_millis(150);
+const CHANGE_TIMEOUT: Duration = Duration::from_secs(1);
+
+impl Replica {
+    /// Starts a new group's log. Every founder may call it, with the same members.
+    pub async fn found(&self, members: &[ReplicaId]) {
+        let members: BTreeMap<_, _> = members.iter().map(|id| (*id, EmptyNode {})).collect();
+        // It is refused, harmlessly, once this replica has voted or holds any entry.
+        _ = self.raft.initialize(members).await;
+    }
+
+    /// Whether Raft has made this replica the leader, even if it does not serve yet.
+    pub fn is_elected(&self) -> bool {
+        self.metrics(|metrics| metrics.state == ServerState::Leader)
+    }
+
+    /// The voters, as far as this replica knows.
+    pub fn voters(&self) -> Vec<ReplicaId> {
+        self.metrics(|metrics| metrics.membership_config.voter_ids().collect())
+    }
+
+    /// Whether this replica leads, and `follower` answers it and has nearly all of the log.
+    pub fn is_in_step(&self, follower: ReplicaId) -> bool {
+        let check = |metrics: &openraft::RaftMetrics<Types>| {
+            let heard = (*metrics.heartbeat.as_ref()?.get(&follower)?)?;
+            let matched = metrics.replication.as_ref()?.get(&follower)?.as_ref()?.index();
+            let is_near = matched + CAUGHT_UP_ENTRIES >= metrics.last_log_index?;
+            Some(is_near && heard.elapsed() < 3 * timing::HEARTBEAT)
+        };
+        self.metrics::<Option<bool>>(check).unwrap_or(false)
+    }
+
+    /// Lets `successor` lead. Commands stop and batches commit first, so that none is lost.
+    pub async fn hand_over(&self, successor: ReplicaId) {
+        let vote = self.core.log.vote();
+        let leadership = self.core.leadership.borrow().clone();
+        if let Some(leadership) = &leadership {
+            // A command under way finishes while the group still serves.
+            let guarded = timeout(timing::HOLD, self.core.machine.lock()).await;
+            if guarded.is_err() || !leadership.set_pause(Pause::HandingOver, true) {
+                return;
+            }
+            drop(guarded);
+            if timeout(DRAIN_TIMEOUT, self.drain(leadership)).await != Ok(Outcome::Committed) {
+                leadership.set_pause(Pause::HandingOver, false);
+                return self.core.announce();
+            }
+        }
+        tracing::info!(group = %self.group(), node = %successor.node, "handing over");
+        _ = self.raft.trigger().transfer_leader(successor).await;
+        // If the successor does not take over, openraft calls an election.
+        let mut votes = self.core.log.watch_vote();
+        _ = timeout(CHANGE_TIMEOUT, votes.wait_for(|now| *now != vote)).await;
+    }
+
+    /// Stops taking commands for good, and waits for those under way.
+    pub async fn retire(&self) {
+        let leadership = self.core.leadership.borrow().clone();
+        if let Some(leadership) = leadership {
+            leadership.set_pause(Pause::Retired, true);
+            _ = timeout(CHANGE_TIMEOUT, self.drain(&leadership)).await;
+        }
+    }
+
+    async fn drain(&self, leadership: &Leadership) -> Outcome {
+        let mut guarded = self.core.machine.lock().await;
+        if !leadership.is_paused(Pause::Deposed) {
+            leadership.seal(&mut *guarded.machine);
+        }
+        drop(guarded);
+        let last = leadership.last_sealed();
+        leadership.settle(last).await.outcome(last)
+    }
+
+    /// Takes one step towards having exactly `wanted` as voters, if this replica leads.
+    ///
+    /// A new replica catches up as a learner before it votes. A joint change that an earlier
+    /// leader left is finished.
+    pub async fn steer_members(&self, wanted: &BTreeSet<ReplicaId>) {
+        let (members, is_committed) = self.metrics(|metrics| {
+            let members = metrics.membership_config.clone();
+            let is_committed = members.log_id().next_index() <= metrics.last_applied.next_index();
+            (members, is_committed)
+        });
+        if self.serving().is_none() || !is_committed {
+            return;
+        }
+        let members = members.membership();
+        let learners: BTreeSet<_> = members.non_write_voter_ids().collect();
+        let unwanted: BTreeSet<_> = learners.difference(wanted).copied().collect();
+        let missing = wanted.iter().find(|id| members.get_node(id).is_none());
+        let change = match members.get_joint_config().as_slice() {
+            [_, target] => ChangeMembers::ReplaceAllVoters(target.clone()),
+            _ if !unwanted.is_empty() => ChangeMembers::RemoveNodes(unwanted),
+            _ if missing.is_some() => {
+                ChangeMembers::AddNodes(missing.map(|id| (*id, EmptyNode {})).into_iter().collect())
+            }
+            [voters] if voters != wanted && learners.iter().all(|id| self.is_in_step(*id)) => {
+                ChangeMembers::ReplaceAllVoters(wanted.clone())
+            }
+            _ => return,
+        };
+        tracing::info!(group = %self.group(), ?change, "changing members");
+        _ = timeout(CHANGE_TIMEOUT, self.raft.change_membership(change, false)).await;
+    }
+}

@@ -1,0 +1,62 @@
+//! Seals a leader's batches when the pipeline has room, and gives them to Raft in order.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use openraft::raft::ClientWriteResult;
+
+use super::leadership::Pause;
+use super::{Leadership, Replica};
+use crate::raft_types::{Callback, Fragment, Types};
+
+const RETRY_DELAY: Duration = Duration::from_millis(10);
+/// Proposals wait while this much is queued for the local disk, which followers may outrun.
+const MAX_UNSYNCED_BYTES: usize = 32 << 20;
+
+impl Replica {
+    pub(super) async fn propose_batches(self) {
+        let mut leaderships = self.core.leadership.subscribe();
+        loop {
+            let leadership = leaderships.borrow_and_update().clone();
+            if let Some(leadership) = leadership {
+                self.propose_until_deposed(&leadership).await;
+            }
+            leaderships.changed().await.expect("the sender is in `self`");
+        }
+    }
+
+    async fn propose_until_deposed(&self, leadership: &Arc<Leadership>) {
+        while !leadership.is_paused(Pause::Deposed) {
+            if leadership.take_rejection() {
+                tokio::time::sleep(RETRY_DELAY).await;
+            } else if let Some(fragment) = leadership.next_proposal() {
+                self.propose(leadership, fragment).await;
+            } else if leadership.should_seal() {
+                let mut guarded = self.core.machine.lock().await;
+                if !guarded.leadership.as_ref().is_some_and(|it| Arc::ptr_eq(it, leadership)) {
+                    return;
+                }
+                leadership.seal(&mut *guarded.machine);
+            } else {
+                leadership.work.notified().await;
+            }
+        }
+    }
+
+    async fn propose(&self, leadership: &Arc<Leadership>, fragment: Fragment) {
+        let wal = &self.core.env.wal;
+        if wal.queued_bytes() > MAX_UNSYNCED_BYTES {
+            wal.sync().await;
+        }
+        let (sequence, proposer) = (fragment.sequence, leadership.clone());
+        let responder = Callback(Box::new(move |result: ClientWriteResult<Types>| {
+            if result.is_err() {
+                proposer.rejected(sequence);
+            }
+        }));
+        let write = self.raft.write(fragment).with_leader(leadership.id()).responder(responder);
+        if let Err(error) = write.await {
+            self.core.fail(error);
+        }
+    }
+}

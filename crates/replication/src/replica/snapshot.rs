@@ -1,0 +1,190 @@
+//! Saves the machine, and purges the log behind it.
+//!
+//! A leader's machine is ahead of the log. So the cut is taken as a batch is sealed, and is written
+//! only once that batch has committed.
+
+use std::io;
+use std::sync::Arc;
+
+use openraft::{Instant, LogIdOptionExt};
+use parking_lot::Mutex;
+use quorate_storage::{ChunkId, Manifest, Snapshot, SnapshotWriter, is_full};
+use tokio::sync::{OwnedMutexGuard, RwLock};
+
+use super::position::Position;
+use super::turn::Guarded;
+use super::{Core, Replica, count};
+use crate::{Cut, timing, wire};
+
+#[derive(Default)]
+pub(super) struct Snapshots {
+    current: Mutex<Option<Stored>>,
+    /// Held from a cut to its commit, and by a rebuild. It guards the next unused chunk id.
+    pub writing: tokio::sync::Mutex<Option<ChunkId>>,
+    /// Read while the current snapshot is being sent, and written to replace it.
+    pub switch: RwLock<()>,
+    /// Held from the first byte of a peer's snapshot until it is installed or dropped.
+    pub receiving: Arc<tokio::sync::Mutex<()>>,
+}
+
+#[derive(Clone)]
+pub(super) struct Stored {
+    pub snapshot: Snapshot,
+    pub position: Position,
+}
+
+impl Stored {
+    pub fn new(snapshot: Snapshot) -> io::Result<Self> {
+        Ok(Self { position: wire::decode(&snapshot.manifest().position)?, snapshot })
+    }
+}
+
+impl Snapshots {
+    pub fn current(&self) -> Option<Stored> {
+        self.current.lock().clone()
+    }
+
+    pub fn set_current(&self, stored: Stored) {
+        *self.current.lock() = Some(stored);
+    }
+
+    fn covers(&self, index: u64) -> bool {
+        self.current.lock().as_ref().is_some_and(|it| it.position.log_id.next_index() > index)
+    }
+}
+
+impl Replica {
+    /// Works towards dropping the log up to `index`, and takes a snapshot if that needs one.
+    ///
+    /// With `spare_followers`, entries that a live follower still lacks are kept.
+    pub async fn release_log(&self, index: u64, spare_followers: bool) {
+        if !self.core.snapshots.covers(index) && self.applied() > index {
+            self.take_snapshot().await;
+        }
+        let needed = if spare_followers { self.slowest_live_follower() } else { None };
+        if let Some(last) = needed.unwrap_or(u64::MAX).min(index + 1).checked_sub(1) {
+            _ = self.raft.trigger().purge_log(last).await;
+        }
+    }
+
+    /// Does nothing while a snapshot is being sent or received, or if the disk lacks room.
+    pub async fn take_snapshot(&self) {
+        match self.core.save().await {
+            Ok(false) => return,
+            Ok(true) => {
+                count(&self.core.env.counters.snapshots);
+                _ = self.raft.trigger().snapshot().await;
+            }
+            Err(error) if is_full(&error) => {
+                tracing::warn!(group = %self.group(), "the disk has no room for a snapshot");
+            }
+            Err(error) => return self.core.fail(error),
+        }
+        self.core.reclaim().await;
+    }
+
+    /// The digest of the committed state, and how many entries that includes.
+    pub async fn digest(&self) -> Option<(u64, u64)> {
+        let (position, digest) = self.core.capture(|guarded| guarded.machine.digest()).await?;
+        Some((position.log_id.next_index(), digest))
+    }
+
+    /// How many entries the follower furthest behind has, of those that answer heartbeats.
+    fn slowest_live_follower(&self) -> Option<u64> {
+        self.metrics(|metrics| {
+            let (heard, matched) = (metrics.heartbeat.as_ref()?, metrics.replication.as_ref()?);
+            let is_live = |id| {
+                heard.get(id).and_then(Option::as_ref).is_some_and(|at| at.elapsed() < timing::HOLD)
+            };
+            let live = matched.iter().filter(|(id, _)| **id != self.id() && is_live(*id));
+            live.map(|(_, log_id)| log_id.next_index()).min()
+        })
+    }
+}
+
+impl Core {
+    /// Runs `read` on the machine, off the event loop, and gives the result once all that it saw
+    /// has committed.
+    async fn capture<T, F>(&self, read: F) -> Option<(Position, T)>
+    where
+        T: Send + 'static,
+        F: FnOnce(&mut OwnedMutexGuard<Guarded>) -> T + Send + 'static,
+    {
+        let mut guarded = self.machine.clone().lock_owned().await;
+        let uncommitted = guarded.leadership.clone().and_then(|leadership| {
+            leadership.seal(&mut *guarded.machine);
+            leadership.on_last_commit()
+        });
+        let committed = self.committed.lock().0.clone();
+        let result = self.env.workers.run(move || read(&mut guarded)).await;
+        let position = match uncommitted {
+            Some(commit) => tokio::time::timeout(timing::HOLD, commit).await.ok()?.ok()?,
+            None => committed,
+        };
+        Some((position, result))
+    }
+
+    /// Gives whether a snapshot was stored.
+    async fn save(&self) -> io::Result<bool> {
+        let snapshots = &self.snapshots;
+        let mut unused_id = snapshots.writing.lock().await;
+        let is_busy =
+            snapshots.receiving.try_lock().is_err() || snapshots.switch.try_write().is_err();
+        let current = snapshots.current();
+        let stored_log_id = current.as_ref().and_then(|stored| stored.position.log_id);
+        if is_busy || self.committed.lock().0.log_id <= stored_log_id {
+            return Ok(false);
+        }
+
+        let current = current.map(|stored| stored.snapshot);
+        let stored_below = current.as_ref().map_or(ChunkId::FIRST, |it| it.manifest().next_chunk);
+        let first_id = unused_id.unwrap_or(stored_below);
+        // An abandoned cut has used up its ids all the same.
+        let next_id = Arc::new(Mutex::new(first_id));
+        let cut = self.capture({
+            let next_id = next_id.clone();
+            move |guarded| {
+                let cut = guarded.machine.cut(stored_below, first_id);
+                *next_id.lock() = cut.next_chunk;
+                cut
+            }
+        });
+        let cut = cut.await;
+        *unused_id = Some(*next_id.lock());
+        let Some((position, Cut { root, chunks, mut changed, next_chunk })) = cut else {
+            return Ok(false);
+        };
+
+        let mut writer = self.env.snapshots.extend(self.group, current);
+        let write = move || {
+            changed.try_for_each(|(id, bytes)| writer.put(id, bytes))?;
+            writer.sync().map(|()| writer)
+        };
+        let writer = self.env.workers.run(write).await?;
+        let position = wire::encode(&position).into();
+        self.commit(writer, Manifest { position, root: root.into(), chunks, next_chunk }).await?;
+        Ok(true)
+    }
+
+    pub(super) async fn commit(
+        &self,
+        writer: SnapshotWriter,
+        manifest: Manifest,
+    ) -> io::Result<Position> {
+        let _no_senders = self.snapshots.switch.write().await;
+        let committed = self.env.workers.run(move || writer.commit(manifest)).await;
+        // Even a lack of room is final here, since it is not known which snapshot is in force.
+        let stored = Stored::new(committed.map_err(io::Error::other)?)?;
+        let position = stored.position.clone();
+        self.snapshots.set_current(stored);
+        Ok(position)
+    }
+
+    pub(super) async fn reclaim(&self) {
+        let store = self.env.snapshots.clone();
+        match self.env.workers.run(move || store.reclaim()).await {
+            Err(error) if !is_full(&error) => self.fail(error),
+            _ => {}
+        }
+    }
+}

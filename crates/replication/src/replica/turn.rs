@@ -1,0 +1,81 @@
+//! Exclusive use of a leader's machine, for a run of commands.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use quorate_storage::Workers;
+use tokio::sync::OwnedMutexGuard;
+
+use super::{Leadership, Replica};
+use crate::{BatchNumber, Machine};
+
+pub(super) struct Guarded {
+    pub machine: Box<dyn Machine>,
+    /// Set while the machine may hold that leadership's uncommitted changes.
+    pub leadership: Option<Arc<Leadership>>,
+}
+
+impl Guarded {
+    pub fn free_garbage(&mut self, workers: &dyn Workers) {
+        if let Some(garbage) = self.machine.take_garbage() {
+            workers.spawn(Box::new(move || drop(garbage)));
+        }
+    }
+}
+
+/// What is seen or changed during a turn stays hidden until its batch commits.
+pub struct Turn {
+    guarded: OwnedMutexGuard<Guarded>,
+    leadership: Arc<Leadership>,
+    open_batch: BatchNumber,
+}
+
+impl Replica {
+    /// Waits for the machine. Gives `None` if this replica does not serve.
+    pub async fn turn(&self) -> Option<Turn> {
+        self.serving()?;
+        let mut guarded = self.core.machine.clone().lock_owned().await;
+        guarded.free_garbage(&*self.core.env.workers);
+        let leadership = guarded.leadership.clone().filter(|leader| leader.is_serving())?;
+        Some(Turn { open_batch: leadership.last_sealed().next(), guarded, leadership })
+    }
+}
+
+impl Turn {
+    /// # Panics
+    /// If the replica was opened with another type of machine.
+    pub fn machine<M: Machine>(&mut self) -> &mut M {
+        let machine: &mut dyn Any = &mut *self.guarded.machine;
+        machine.downcast_mut().expect("a group has one type of machine")
+    }
+
+    pub fn leadership(&self) -> &Arc<Leadership> {
+        &self.leadership
+    }
+
+    /// The batch that changes go to.
+    pub fn open_batch(&self) -> BatchNumber {
+        self.open_batch
+    }
+
+    /// The last batch that holds any change.
+    pub fn latest_batch(&mut self) -> BatchNumber {
+        let is_empty = self.guarded.machine.open_batch().is_empty();
+        if is_empty { self.leadership.last_sealed() } else { self.open_batch }
+    }
+
+    /// Sends earlier changes on their way, so that they do not wait for a long command.
+    pub fn seal(&mut self) {
+        self.leadership.seal(&mut *self.guarded.machine);
+        self.open_batch = self.leadership.last_sealed().next();
+    }
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        let bytes = self.guarded.machine.open_batch().len();
+        if bytes > 0 {
+            self.leadership.note_open_bytes(bytes);
+        }
+    }
+}

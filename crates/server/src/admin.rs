@@ -1,0 +1,118 @@
+//! The admin HTTP API. `docs/admin-api.md` describes it.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use axum::extract::{Request, State};
+use axum::http::{StatusCode, header};
+use axum::middleware::{self, Next};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use axum::{Json, Router};
+use serde_json::{Value, json};
+
+use crate::Server;
+
+type Shared = State<Arc<Server>>;
+type Answer = Result<Json<Value>, Response>;
+
+pub fn admin_router(server: Arc<Server>) -> Router {
+    Router::new()
+        .route("/v1/cluster", get(cluster))
+        .route("/v1/node", get(node))
+        .route("/v1/node/digests", get(digests))
+        .route_layer(middleware::from_fn_with_state(server.clone(), require_token))
+        .route("/healthz", get(async || "ok\n"))
+        .route("/readyz", get(ready))
+        .fallback(async || error(StatusCode::NOT_FOUND, "there is no such path"))
+        .with_state(server)
+}
+
+fn error(status: StatusCode, message: &str) -> Response {
+    (status, Json(json!({ "error": message }))).into_response()
+}
+
+fn starting() -> Response {
+    error(StatusCode::SERVICE_UNAVAILABLE, "the node is still starting")
+}
+
+async fn require_token(State(server): Shared, request: Request, next: Next) -> Response {
+    let credentials = request.headers().get(header::AUTHORIZATION).map(|value| value.as_bytes());
+    let token = credentials.and_then(|it| it.split_at_checked("Bearer ".len()));
+    let token = token.filter(|(scheme, _)| scheme.eq_ignore_ascii_case(b"Bearer "));
+    if server.accepts_password(token.unwrap_or_default().1) {
+        return next.run(request).await;
+    }
+    let refusal = error(StatusCode::UNAUTHORIZED, "send the password as a bearer token");
+    ([(header::WWW_AUTHENTICATE, "Bearer")], refusal).into_response()
+}
+
+async fn ready(State(server): Shared) -> (StatusCode, &'static str) {
+    if server.node.is_ready() {
+        (StatusCode::OK, "ready\n")
+    } else {
+        (StatusCode::SERVICE_UNAVAILABLE, "not ready\n")
+    }
+}
+
+async fn cluster(State(server): Shared) -> Answer {
+    let (catalog, view) = server.node.catalog().zip(server.node.view()).ok_or_else(starting)?;
+    let nodes = view.members.iter().map(|member| {
+        json!({
+            "id": member.id,
+            "name": member.name,
+            "address": member.addresses.client,
+            "admin_address": member.addresses.admin,
+            "peer_address": member.addresses.peer,
+            "reachable": member.is_reachable,
+        })
+    });
+    let groups = view.groups.iter().map(|group| {
+        json!({
+            "id": group.id,
+            "slots": group.placement.slots,
+            "leader": group.leader,
+            "term": group.term,
+            "replicas": group.placement.nodes,
+        })
+    });
+    let (nodes, groups) = (Value::from_iter(nodes), Value::from_iter(groups));
+    Ok(Json(json!({ "id": catalog.cluster.to_string(), "nodes": nodes, "groups": groups })))
+}
+
+async fn node(State(server): Shared) -> Answer {
+    let env = server.node.environment().ok_or_else(starting)?;
+    let replicas = server.node.replicas().map(|replica| {
+        let status = replica.status();
+        json!({
+            "group": replica.group(),
+            "replica": status.id.to_string(),
+            "term": status.leadership.map_or(0, |leadership| leadership.term),
+            "leading": status.is_serving,
+            "voter": status.is_voter,
+            "applied": replica.applied(),
+            "keys": replica.summary().keys,
+        })
+    });
+    Ok(Json(json!({
+        "id": server.node.id(),
+        "snapshots": env.counters.snapshots.load(Relaxed),
+        "snapshots_installed": env.counters.snapshots_installed.load(Relaxed),
+        "rebuilds": env.counters.rebuilds.load(Relaxed),
+        "log_bytes": env.wal.size_bytes(),
+        "disk_full": env.wal.is_full(),
+        "replicas": Value::from_iter(replicas),
+    })))
+}
+
+async fn digests(State(server): Shared) -> Answer {
+    server.node.environment().ok_or_else(starting)?;
+    let mut digests = Vec::new();
+    for replica in server.node.replicas() {
+        let unsettled = || error(StatusCode::SERVICE_UNAVAILABLE, "a group has uncommitted writes");
+        let (applied, digest) = replica.digest().await.ok_or_else(unsettled)?;
+        let digest = format!("{digest:016x}");
+        digests.push(json!({ "group": replica.group(), "applied": applied, "digest": digest }));
+    }
+    Ok(Json(digests.into()))
+}

@@ -1,0 +1,230 @@
+//! One client's connection: reads requests, has them run in rounds, and writes the replies.
+//!
+//! It goes on reading while replies are unsent, because many clients write a whole pipeline before
+//! they read. [`crate::clients`] bounds the memory that this takes.
+
+mod claim;
+mod desk;
+mod node_command;
+mod outbox;
+mod round;
+
+use std::future::poll_fn;
+use std::io;
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::Poll;
+use std::time::Duration;
+
+use futures::FutureExt;
+use quorate_commands::CommandError;
+use quorate_replication::Socket;
+use quorate_resp::{Limits, Reply};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::time::{Instant, timeout};
+
+use self::desk::Desk;
+use self::outbox::Outbox;
+use self::round::Round;
+use crate::Server;
+use crate::clients::{Entry, SMALL_BYTES};
+
+/// The most requests that are parsed ahead of running them.
+const MAX_PARSED_REQUESTS: usize = 1024;
+const MIN_READ_BYTES: usize = 1 << 10;
+/// The input buffer grows to this size for a client that keeps filling it.
+const STREAMING_READ_BYTES: usize = 32 << 10;
+/// Buffers larger than this are grown and freed off the event loop.
+const HUGE_BYTES: usize = 4 << 20;
+/// A paused or closing connection is dropped after reading nothing for this long.
+const STALL_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub(crate) async fn serve(server: Arc<Server>, mut socket: Box<dyn Socket>, address: String) {
+    let Some(entry) = server.clients.add(address, server.password_digest.is_none()) else {
+        let mut reply = Reply::default();
+        reply.error(CommandError::MaxClients);
+        _ = socket.write_all(reply.bytes()).await;
+        return;
+    };
+    let desk = Desk::new(entry.session.lock().clone());
+    let (outbox, round) = Default::default();
+    let mut connection =
+        Connection { server, socket, entry, desk, outbox, round, was_filled: false };
+    if let Err(error) = connection.run().await {
+        tracing::debug!(%error, "a client's connection ended");
+    }
+
+    let Connection { server, entry, desk, outbox, .. } = connection;
+    server.clients.remove(&entry);
+    if desk.capacity_bytes() + outbox.len() > HUGE_BYTES {
+        server.node.platform.workers.spawn(Box::new(move || drop((desk, outbox))));
+    }
+}
+
+struct Connection {
+    server: Arc<Server>,
+    socket: Box<dyn Socket>,
+    entry: Arc<Entry>,
+    desk: Desk,
+    outbox: Outbox,
+    round: Round,
+    /// Whether the last read took all the room that it was given.
+    was_filled: bool,
+}
+
+impl Connection {
+    async fn run(&mut self) -> io::Result<()> {
+        loop {
+            let parsed = if self.desk.session.authenticated {
+                self.desk.input.parse(&Limits::DEFAULT, MAX_PARSED_REQUESTS)
+            } else {
+                self.desk.input.parse(&Limits::UNAUTHENTICATED, 1)
+            };
+            if !self.desk.input.is_empty() {
+                self.answer_parsed().await?;
+            } else if let Err(error) = parsed {
+                self.desk.reply.error(error);
+                self.desk.session.closing = true;
+            } else if !self.read().await? {
+                self.desk.session.closing = true;
+            }
+            if self.desk.session.closing {
+                self.send_replies()?;
+                return self.send_until(|connection| connection.outbox.len() == 0).await;
+            }
+        }
+    }
+
+    async fn answer_parsed(&mut self) -> io::Result<()> {
+        let (mut next, count) = (0, self.desk.input.len());
+        let mut unpaid_bytes = 0;
+        while next < count && !self.desk.session.closing {
+            if !self.may_run() {
+                self.send_until(Self::may_run).await?;
+            }
+            self.server.gate.pay(count - next, unpaid_bytes).await;
+
+            let now = Instant::now();
+            self.entry.touch(now);
+            self.server.busy_connections.fetch_add(1, Relaxed);
+            next = self.round.run(&self.server, &mut self.desk, next..count, now).await;
+            self.server.busy_connections.fetch_sub(1, Relaxed);
+            unpaid_bytes = self.desk.reply.len();
+            self.send_replies()?;
+        }
+        if unpaid_bytes > SMALL_BYTES {
+            self.server.gate.pay(0, unpaid_bytes).await;
+        }
+        self.server.commands_processed.fetch_add(next as u64, Relaxed);
+        let is_huge = self.desk.capacity_bytes() > HUGE_BYTES;
+        self.desk.work(&self.server, is_huge, |desk| desk.input.consume()).await;
+        self.account()
+    }
+
+    /// Strangers get no share of the node's room for unsent replies.
+    fn may_run(&self) -> bool {
+        let unsent = self.outbox.len();
+        self.server.clients.may_run(unsent)
+            && (self.desk.session.authenticated || unsent <= SMALL_BYTES)
+    }
+
+    fn account(&self) -> io::Result<()> {
+        let unsent = self.outbox.len();
+        if self.server.clients.account(&self.entry, self.desk.capacity_bytes() + unsent, unsent) {
+            return Ok(());
+        }
+        tracing::warn!(
+            client = self.desk.session.id,
+            "closing a client: buffers are at their limit"
+        );
+        Err(io::ErrorKind::OutOfMemory.into())
+    }
+
+    /// Writes what the socket takes at once, and queues the rest.
+    fn send_replies(&mut self) -> io::Result<()> {
+        let replies = self.desk.reply.bytes_mut();
+        let mut sent = 0;
+        if self.outbox.len() == 0 && !replies.is_empty() && replies.len() <= HUGE_BYTES {
+            sent = self.socket.write(replies).now_or_never().transpose()?.unwrap_or(0);
+        }
+        self.outbox.take(replies, sent);
+        self.account()
+    }
+
+    async fn send_until(&mut self, is_done: impl Fn(&Self) -> bool) -> io::Result<()> {
+        while !is_done(self) {
+            let sent = timeout(STALL_TIMEOUT, self.socket.write(self.outbox.front())).await;
+            let sent = sent.inspect_err(|_| {
+                tracing::warn!(
+                    client = self.desk.session.id,
+                    "closing a client that does not read its replies"
+                );
+            });
+            self.note_sent(sent??).await?;
+        }
+        Ok(())
+    }
+
+    async fn note_sent(&mut self, bytes: usize) -> io::Result<()> {
+        if let Some(done) = self.outbox.advance(bytes).filter(|done| done.capacity() > HUGE_BYTES) {
+            self.server.node.platform.workers.spawn(Box::new(move || drop(done)));
+        }
+        self.server.gate.pay(0, bytes).await;
+        self.account()
+    }
+
+    /// Waits for input, and sends queued replies meanwhile. Gives false at the end of the input.
+    async fn read(&mut self) -> io::Result<bool> {
+        self.make_room().await?;
+        loop {
+            let (socket, outbox, input) =
+                (&mut self.socket, &self.outbox, self.desk.input.bytes_mut());
+            let transfer = poll_fn(|context| {
+                if outbox.len() > 0
+                    && let Poll::Ready(sent) =
+                        tokio::io::AsyncWrite::poll_write(Pin::new(socket), context, outbox.front())
+                {
+                    return Poll::Ready(sent.map(Transfer::Sent));
+                }
+                pin!(socket.read_buf(input)).poll(context).map_ok(Transfer::Read)
+            });
+            match transfer.await? {
+                Transfer::Sent(bytes) => self.note_sent(bytes).await?,
+                Transfer::Read(bytes) => {
+                    self.was_filled = input.len() == input.capacity();
+                    if bytes >= STREAMING_READ_BYTES / 2 {
+                        self.server.gate.pay(0, bytes).await;
+                    }
+                    return Ok(bytes > 0);
+                }
+            }
+        }
+    }
+
+    /// Room grows with the bytes that have arrived, never with a length that they declare.
+    async fn make_room(&mut self) -> io::Result<()> {
+        let input = self.desk.input.bytes_mut();
+        let (length, capacity) = (input.len(), input.capacity());
+        let wants_more = self.was_filled && capacity < STREAMING_READ_BYTES;
+        if capacity - length >= MIN_READ_BYTES / 2 && !wants_more {
+            return Ok(());
+        }
+        let more =
+            capacity - length + (capacity / 2).max(MIN_READ_BYTES).max(capacity.min(HUGE_BYTES));
+        let grow = move |desk: &mut Desk| desk.input.bytes_mut().reserve_exact(more);
+        self.desk.work(&self.server, capacity > HUGE_BYTES, grow).await;
+        self.account().inspect_err(|_| {
+            let mut reply = Reply::default();
+            reply.error("OOM The node's client buffers are at their limit");
+            if self.outbox.len() == 0 {
+                _ = self.socket.write(reply.bytes()).now_or_never();
+            }
+        })
+    }
+}
+
+enum Transfer {
+    Sent(usize),
+    Read(usize),
+}
