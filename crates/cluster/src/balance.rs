@@ -42,17 +42,14 @@ impl Node {
         self.is_leaving.store(true, Ordering::Relaxed);
         self.changes.send_replace(());
         let hand_over = async |replica: &Replica| {
-            let had_to = replica.is_elected();
-            while let Some((_, successor)) = self.successors(replica).into_iter().next() {
-                replica.hand_over(successor).await;
-                sleep(LEAVE_POLL).await;
-            }
-            // Requests that were held meanwhile can be redirected once the successor serves.
-            while had_to
-                && !replica.is_elected()
-                && self.live_leader(replica.group()).is_none()
-                && self.has_staying_peer()
-            {
+            // Requests that are held meanwhile can be redirected once the successor serves.
+            let has_moved =
+                || self.live_leader(replica.group()).is_some_and(|it| Some(it) != self.id());
+            let has_to = replica.is_elected();
+            while has_to && !has_moved() && self.has_staying_peer(replica) {
+                if let Some((_, successor)) = self.successors(replica).into_iter().next() {
+                    replica.hand_over(successor).await;
+                }
                 sleep(LEAVE_POLL).await;
             }
         };
@@ -68,8 +65,10 @@ impl Node {
         }
     }
 
-    fn has_staying_peer(&self) -> bool {
-        self.gossip.heard().values().any(|heard| heard.is_reachable() && !heard.status.is_leaving)
+    fn has_staying_peer(&self, replica: &Replica) -> bool {
+        let stays =
+            |voter: &ReplicaId| self.gossip.live(voter.node).is_some_and(|it| !it.is_leaving);
+        replica.voters().iter().any(stays)
     }
 
     /// The replicas that could take over from this one if it leads, best first, with their ranks.
