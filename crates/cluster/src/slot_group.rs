@@ -34,19 +34,18 @@ impl SlotGroup {
         &self.keyspace
     }
 
-    /// Runs a command on one slot.
+    /// Runs a command on one slot, during a turn with that open batch.
     #[inline]
     pub fn run(
-        turn: &mut Turn,
+        &mut self,
+        open_batch: BatchNumber,
         slot: Slot,
         now: UnixMillis,
         command: impl FnOnce(&mut View),
     ) -> Effect {
-        let open_batch = turn.open_batch();
-        let group = turn.machine::<Self>();
-        command(&mut group.keyspace.view(slot, now, &mut group.journal));
-        let changed_data = group.note_writes(open_batch);
-        Effect { depends_on: group.last_write[slot.index()], changed_data }
+        command(&mut self.keyspace.view(slot, now, &mut self.journal));
+        let changed_data = self.note_writes(open_batch);
+        Effect { depends_on: self.last_write[slot.index()], changed_data }
     }
 
     /// Deletes some expired keys, and gives whether there are more.

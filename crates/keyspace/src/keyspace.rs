@@ -89,9 +89,13 @@ impl Keyspace {
     /// Whether `key` holds more than 64 KiB. The key may have expired.
     #[inline]
     pub fn holds_large_value(&self, slot: Slot, key: &[u8]) -> bool {
-        self.totals.large_values > 0
-            && self.table(slot).is_some_and(|table| table.totals().large_values > 0)
+        self.table(slot).is_some_and(|table| table.totals().large_values > 0)
             && self.find(slot, Key::in_root(key)).is_some_and(|(_, entry)| entry.is_large())
+    }
+
+    #[inline]
+    pub fn has_large_values(&self) -> bool {
+        self.totals.large_values > 0
     }
 
     /// Flushed tables and very large removed values, for another thread to drop. They pile up

@@ -45,8 +45,8 @@ impl Slot {
 /// What lies between the first `{` and the next `}`, unless that is nothing.
 #[inline]
 fn hash_tag(key: &[u8]) -> Option<&[u8]> {
-    let rest = &key[memchr::memchr(b'{', key)? + 1..];
-    let tag = &rest[..memchr::memchr(b'}', rest)?];
+    let rest = &key[key.iter().position(|byte| *byte == b'{')? + 1..];
+    let tag = &rest[..rest.iter().position(|byte| *byte == b'}')?];
     (!tag.is_empty()).then_some(tag)
 }
 

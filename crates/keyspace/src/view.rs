@@ -41,9 +41,15 @@ impl View<'_> {
         self.now
     }
 
+    #[inline]
     pub fn get(&mut self, key: &[u8]) -> Option<Item<'_>> {
-        let place = self.find_live(Key::in_root(key))?;
-        let entry = self.keyspace.table(self.slot)?.entry(place);
+        let key = Key::in_root(key);
+        let entry = if self.keyspace.table(self.slot)?.totals().expiring_keys == 0 {
+            self.keyspace.find(self.slot, key)?.1
+        } else {
+            let place = self.find_live(key)?;
+            self.keyspace.table(self.slot)?.entry(place)
+        };
         Some(Item { value: entry.value, deadline: entry.deadline })
     }
 

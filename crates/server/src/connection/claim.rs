@@ -45,11 +45,16 @@ impl Claim {
     }
 
     #[inline]
-    pub fn add(&mut self, turn: &Turn, effect: Effect, is_write_command: bool) -> Ticket {
+    pub fn add(
+        &mut self,
+        open_batch: BatchNumber,
+        effect: Effect,
+        is_write_command: bool,
+    ) -> Ticket {
         self.depends_on = self.depends_on.max(effect.depends_on);
-        self.open_batch = turn.open_batch();
+        self.open_batch = open_batch;
         let is_write = is_write_command && effect.changed_data;
-        Ticket { depends_on: effect.depends_on, open_batch: self.open_batch, is_write }
+        Ticket { depends_on: effect.depends_on, open_batch, is_write }
     }
 
     /// Waits for what the replies need, and gives whether all of them may be sent.

@@ -8,6 +8,7 @@ mod desk;
 mod node_command;
 mod outbox;
 mod round;
+mod seat;
 
 use std::future::poll_fn;
 use std::io;

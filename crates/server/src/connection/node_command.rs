@@ -39,7 +39,7 @@ pub(super) async fn run(
 
         let judge = |((replica, turn), effect)| {
             let mut claim = Claim::new(replica, &turn);
-            let ticket = claim.add(&turn, effect, command.is_write());
+            let ticket = claim.add(turn.open_batch(), effect, command.is_write());
             async move {
                 claim.settle().await;
                 claim.verdict(ticket)

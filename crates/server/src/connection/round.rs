@@ -8,23 +8,19 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use quorate_cluster::{Route, SlotGroup};
-use quorate_commands::{Command, CommandError, Cost, Handler, SlotHandler, resolve};
-use quorate_keyspace::{Slot, UnixMillis};
-use quorate_replication::{Turn, timing};
-use quorate_resp::Request;
+use quorate_commands::{CommandError, Handler, resolve};
+use quorate_replication::{Outcome, timing};
 use tokio::time::{Instant, timeout_at};
 
 use super::claim::{Claim, Ticket, Verdict};
 use super::desk::Desk;
 use super::node_command;
+use super::seat::{Job, Seat, is_large};
 use crate::Server;
 use crate::host::split_address;
 
 /// A round ends once it holds this much output.
 const MAX_REPLY_BYTES: usize = 256 << 10;
-/// A request past either size runs off the event loop.
-const LARGE_REQUEST_BYTES: usize = 1 << 20;
-const LARGE_REQUEST_ARGUMENTS: usize = 1024;
 
 #[derive(Default)]
 pub(super) struct Round {
@@ -38,15 +34,6 @@ struct Held {
     reply: Range<usize>,
     /// With the index of its claim, until it is settled.
     ticket: Option<(usize, Ticket)>,
-}
-
-/// The group that the round has taken.
-struct Seat {
-    turn: Turn,
-    claim: usize,
-    now: UnixMillis,
-    /// Whether this turn has been checked for taking writes.
-    takes_writes: bool,
 }
 
 /// Why a command has not run.
@@ -74,21 +61,40 @@ impl Round {
         let deadline = now + timing::HOLD;
         self.held.clear();
         let mut seat = None;
-        for request in requests.clone() {
-            let Some(held) = self.execute(server, desk, request, &mut seat, deadline).await else {
+        let mut next = requests.start;
+        while next < requests.end && desk.reply.len() < MAX_REPLY_BYTES && !desk.session.closing {
+            let Some(held) = self.execute(server, desk, next, &mut seat, deadline).await else {
                 break;
             };
             self.held.push(held);
-            if desk.reply.len() >= MAX_REPLY_BYTES || desk.session.closing {
-                break;
+            if let Some(seat) = seat.as_mut().filter(|_| next + 1 < requests.end) {
+                self.run_on_seat(seat, desk, next + 1..requests.end);
             }
+            next = requests.start + self.held.len();
         }
         drop(seat);
         if !self.settle().await {
             Box::pin(self.repair(server, desk, deadline)).await;
         }
         self.claims.clear();
-        requests.start + self.held.len()
+        next
+    }
+
+    fn run_on_seat(&mut self, seat: &mut Seat, desk: &mut Desk, requests: Range<usize>) {
+        let (claim, open_batch, mut start) = (seat.claim, seat.turn.open_batch(), desk.reply.len());
+        if start >= MAX_REPLY_BYTES {
+            return;
+        }
+        seat.run_while_quick(desk, requests, |job, effect, end| {
+            let ticket = self.claims[claim].add(open_batch, effect, job.command.is_write());
+            self.held.push(Held {
+                request: job.request,
+                reply: start..end,
+                ticket: Some((claim, ticket)),
+            });
+            start = end;
+            end < MAX_REPLY_BYTES
+        });
     }
 
     async fn settle(&mut self) -> bool {
@@ -129,7 +135,7 @@ impl Round {
             let replies = desk.reply.bytes_mut();
             *replies = ranges.into_iter().map(|range| &replies[range]).collect::<Vec<_>>().concat();
         };
-        desk.work(server, desk.reply.len() > LARGE_REQUEST_BYTES, reorder).await;
+        desk.work(server, desk.reply.len() > 4 * MAX_REPLY_BYTES, reorder).await;
     }
 
     /// Closes the claims, and gives those of `indexes` that should run again.
@@ -202,21 +208,20 @@ impl Round {
         if !desk.session.authenticated && !command.allowed_before_auth() {
             return Err(CommandError::NoAuth.into());
         }
-        let is_large =
-            request.byte_len() > LARGE_REQUEST_BYTES || request.len() > LARGE_REQUEST_ARGUMENTS;
+        let is_large = is_large(request);
         match command.handler {
-            Handler::Slot(handler) => {
+            Handler::Slot(_) => {
                 let slot = if is_large {
                     *seat = None;
                     desk.work(server, true, move |desk| command.slot(desk.input.get(index))).await?
                 } else {
                     command.slot(request)?
                 };
-                if !seat.as_mut().is_some_and(|seat| seat.suits(slot, command)) {
+                let job = Job { command, slot, request: index };
+                if !seat.as_mut().is_some_and(|seat| seat.suits(job)) {
                     *seat = None;
-                    *seat = Some(self.take_seat(server, slot, command, deadline).await?);
+                    *seat = Some(self.take_seat(server, job, deadline).await?);
                 }
-                let job = Job { command, handler, slot, request: index };
                 Ok(Some(self.run_on_slot(server, desk, job, seat, is_large).await))
             }
             // These two see or change more than one claim covers.
@@ -248,11 +253,11 @@ impl Round {
         is_large: bool,
     ) -> (usize, Ticket) {
         let taken = seat.as_mut().expect("the slot's group is taken");
-        let effect = if is_large || job.is_slow(&mut taken.turn, desk.input.get(job.request)) {
+        let effect = if is_large || taken.is_slow(job, desk.input.get(job.request)) {
             let mut moved = seat.take().expect("the slot's group is taken");
             moved.turn.seal();
             let (effect, moved) =
-                desk.work(server, true, move |desk| (job.run(&mut moved, desk), moved)).await;
+                desk.work(server, true, move |desk| (moved.run(job, desk), moved)).await;
             *seat = Some(Seat {
                 now: server.node.platform.world.now_ms(),
                 takes_writes: false,
@@ -260,18 +265,17 @@ impl Round {
             });
             effect
         } else {
-            job.run(taken, desk)
+            taken.run(job, desk)
         };
         let Seat { turn, claim, .. } = seat.as_ref().expect("the slot's group is taken");
-        (*claim, self.claims[*claim].add(turn, effect, job.command.is_write()))
+        (*claim, self.claims[*claim].add(turn.open_batch(), effect, job.command.is_write()))
     }
 
     /// Takes the group that serves `slot` here, holding the request while no leader is known.
     async fn take_seat(
         &mut self,
         server: &Server,
-        slot: Slot,
-        command: &Command,
+        Job { command, slot, .. }: Job,
         deadline: Instant,
     ) -> Result<Seat, Stop> {
         let node = &server.node;
@@ -285,8 +289,13 @@ impl Round {
                     return Err(CommandError::Moved { slot, host, port }.into());
                 }
             };
-            let taken = taken
-                .and_then(|(replica, mut turn)| owns(&mut turn, slot).then_some((replica, turn)));
+            let taken = taken.and_then(|(replica, mut turn)| {
+                turn.machine::<SlotGroup>()
+                    .keyspace()
+                    .owned()
+                    .contains(slot)
+                    .then_some((replica, turn))
+            });
             let Some((replica, turn)) = taken else {
                 if !self.claims.is_empty() {
                     return Err(Stop::Barrier);
@@ -320,9 +329,7 @@ impl Round {
                     }
                     let leadership = turn.leadership().clone();
                     drop(turn);
-                    if leadership.settle(batch).await.outcome(batch)
-                        == quorate_replication::Outcome::Unknown
-                    {
+                    if leadership.settle(batch).await.outcome(batch) == Outcome::Unknown {
                         return Err(CommandError::TryAgain.into());
                     }
                     continue;
@@ -339,48 +346,5 @@ impl Round {
                 takes_writes: command.is_write(),
             });
         }
-    }
-}
-
-impl Seat {
-    #[inline]
-    fn suits(&mut self, slot: Slot, command: &Command) -> bool {
-        owns(&mut self.turn, slot) && (self.takes_writes || !command.is_write())
-    }
-}
-
-#[inline]
-fn owns(turn: &mut Turn, slot: Slot) -> bool {
-    turn.machine::<SlotGroup>().keyspace().owned().contains(slot)
-}
-
-/// A command on one slot.
-#[derive(Clone, Copy)]
-struct Job {
-    command: &'static Command,
-    handler: SlotHandler,
-    slot: Slot,
-    request: usize,
-}
-
-impl Job {
-    #[inline]
-    fn is_slow(&self, turn: &mut Turn, request: Request) -> bool {
-        let keyspace = turn.machine::<SlotGroup>().keyspace();
-        match self.command.cost_of(request) {
-            Cost::Constant => false,
-            Cost::Value => {
-                self.command.keys(request).any(|key| keyspace.holds_large_value(self.slot, key))
-            }
-            Cost::Unbounded => true,
-        }
-    }
-
-    #[inline]
-    fn run(self, seat: &mut Seat, desk: &mut Desk) -> quorate_cluster::Effect {
-        let (request, reply) = (desk.input.get(self.request), &mut desk.reply);
-        SlotGroup::run(&mut seat.turn, self.slot, seat.now, |view| {
-            self.handler.run(view, request, reply)
-        })
     }
 }
