@@ -1,0 +1,134 @@
+//! Runs commands on a group that a round has taken.
+
+use std::ops::Range;
+
+use quorate_cluster::{Effect, SlotGroup};
+use quorate_commands::{Command, Cost, Handler, resolve};
+use quorate_keyspace::{Keyspace, Slot, UnixMillis};
+use quorate_replication::{BatchNumber, Turn};
+use quorate_resp::{Reply, Request};
+
+use super::desk::Desk;
+
+/// A request past either size runs off the event loop.
+const LARGE_REQUEST_BYTES: usize = 1 << 20;
+const LARGE_REQUEST_ARGUMENTS: usize = 1024;
+/// The keys of this many commands are fetched into the processor's cache together.
+const LOOK_AHEAD: usize = 16;
+
+pub(super) fn is_large(request: Request) -> bool {
+    request.byte_len() > LARGE_REQUEST_BYTES || request.len() > LARGE_REQUEST_ARGUMENTS
+}
+
+pub(super) struct Seat {
+    pub turn: Turn,
+    /// The index of the round's claim on this group.
+    pub claim: usize,
+    pub now: UnixMillis,
+    /// Whether the group was found to have room for writes.
+    pub takes_writes: bool,
+}
+
+/// A request for a command with a [`Handler::Slot`].
+#[derive(Clone, Copy)]
+pub(super) struct Job {
+    pub command: &'static Command,
+    pub slot: Slot,
+    pub request: usize,
+}
+
+impl Seat {
+    pub fn suits(&mut self, job: Job) -> bool {
+        job.suits(self.turn.machine::<SlotGroup>().keyspace(), self.takes_writes)
+    }
+
+    pub fn is_slow(&mut self, job: Job, request: Request) -> bool {
+        job.is_slow(self.turn.machine::<SlotGroup>().keyspace(), request)
+    }
+
+    pub fn run(&mut self, job: Job, desk: &mut Desk) -> Effect {
+        let (open_batch, request) = (self.turn.open_batch(), desk.input.get(job.request));
+        job.run(self.turn.machine(), open_batch, self.now, request, &mut desk.reply)
+    }
+
+    /// The path of a pipeline: runs `requests` for as long as they need nothing but this group,
+    /// and `ran`, which hears of each and of the output's new length, asks for more.
+    pub fn run_while_quick(
+        &mut self,
+        desk: &mut Desk,
+        mut requests: Range<usize>,
+        mut ran: impl FnMut(Job, Effect, usize) -> bool,
+    ) {
+        let (open_batch, group) = (self.turn.open_batch(), self.turn.machine::<SlotGroup>());
+        let Desk { input, reply, .. } = desk;
+        loop {
+            let mut jobs = [None; LOOK_AHEAD];
+            for (place, index) in jobs.iter_mut().zip(&mut requests) {
+                *place = Job::plan(input.get(index), index)
+                    .filter(|job| job.suits(group.keyspace(), self.takes_writes));
+                if place.is_none() {
+                    break;
+                }
+            }
+            let planned = jobs.iter().map_while(|job| *job);
+            // Nearly every command has a key first, and a wrong guess costs only time.
+            group
+                .keyspace()
+                .prefetch(planned.clone().map(|job| (job.slot, input.get(job.request).get(1))));
+            for job in planned {
+                let request = input.get(job.request);
+                if job.is_slow(group.keyspace(), request) {
+                    return;
+                }
+                let effect = job.run(group, open_batch, self.now, request, reply);
+                if !ran(job, effect, reply.len()) {
+                    return;
+                }
+            }
+            if jobs[LOOK_AHEAD - 1].is_none() {
+                return;
+            }
+        }
+    }
+}
+
+impl Job {
+    /// Gives `None` for anything but a small, well-formed request on one slot.
+    #[inline]
+    fn plan(request: Request, index: usize) -> Option<Self> {
+        let command = resolve(request).ok()?;
+        if !matches!(command.handler, Handler::Slot(_)) || is_large(request) {
+            return None;
+        }
+        Some(Self { command, slot: command.slot(request).ok()?, request: index })
+    }
+
+    #[inline]
+    fn suits(self, keyspace: &Keyspace, takes_writes: bool) -> bool {
+        keyspace.owned().contains(self.slot) && (takes_writes || !self.command.is_write())
+    }
+
+    #[inline]
+    fn is_slow(self, keyspace: &Keyspace, request: Request) -> bool {
+        let reads_large_value = || {
+            self.command.cost_of(request) == Cost::Value
+                && self.command.keys(request).any(|key| keyspace.holds_large_value(self.slot, key))
+        };
+        self.command.cost == Cost::Unbounded || (keyspace.has_large_values() && reads_large_value())
+    }
+
+    #[inline]
+    fn run(
+        self,
+        group: &mut SlotGroup,
+        open_batch: BatchNumber,
+        now: UnixMillis,
+        request: Request,
+        reply: &mut Reply,
+    ) -> Effect {
+        let Handler::Slot(handler) = &self.command.handler else {
+            unreachable!("a job is on a slot")
+        };
+        group.run(open_batch, self.slot, now, |view| handler.run(view, request, reply))
+    }
+}
