@@ -35,13 +35,18 @@ impl Node {
     }
 
     async fn maintain_log(self: Arc<Self>, wal: Wal) {
+        let mut was_full = false;
         loop {
-            let (was_full, log) = (wal.is_full(), wal.clone());
+            let log = wal.clone();
             self.platform.workers.run(move || log.maintain()).await;
-            match (was_full, wal.is_full()) {
-                (false, true) => tracing::error!("the disk is nearly full"),
-                (true, false) => tracing::info!("the disk has room again"),
-                _ => {}
+            if wal.is_full() != was_full {
+                was_full = !was_full;
+                self.changes.send_replace(());
+                if was_full {
+                    tracing::error!("the disk is nearly full");
+                } else {
+                    tracing::info!("the disk has room again");
+                }
             }
             sleep(TICK).await;
         }
@@ -84,10 +89,8 @@ impl Node {
     async fn keep_members(self: Arc<Self>, replica: Replica) {
         let catalog = self.catalog.get().expect("a node with replicas has a catalog");
         let group = replica.group();
-        let founders = catalog.founders(group);
-        if founders.contains(&replica.id()) {
-            self.found(&replica, &founders).await;
-        }
+        self.let_first_founder_begin(&replica, &catalog.founders(group)).await;
+        replica.allow_elections().await;
         loop {
             sleep(TICK).await;
             if replica.serving().is_none() {
@@ -105,23 +108,20 @@ impl Node {
         }
     }
 
-    async fn found(&self, replica: &Replica, founders: &[ReplicaId]) {
+    async fn let_first_founder_begin(&self, replica: &Replica, founders: &[ReplicaId]) {
         let is_up = |founder: &&ReplicaId| {
             **founder == replica.id()
                 || self.gossip.live(founder.node).is_some_and(|it| !it.replicas.is_empty())
         };
         let deadline = Instant::now() + FOUNDING_WAIT;
         let mut news = self.news();
-        while Instant::now() < deadline {
+        while Instant::now() < deadline && !replica.has_voted() {
             if founders[0] == replica.id()
                 && founders.iter().filter(is_up).count() == founders.len()
             {
                 break;
             }
             _ = timeout(TICK, news.changed()).await;
-        }
-        if replica.voters().is_empty() {
-            replica.found(founders).await;
         }
     }
 

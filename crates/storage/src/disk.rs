@@ -69,7 +69,7 @@ pub trait KeyValue: Send + Sync {
 /// A directory of this machine, locked against other processes while this value lives.
 pub struct LocalDisk {
     root: PathBuf,
-    lock: fs::File,
+    _lock: fs::File,
 }
 
 impl LocalDisk {
@@ -84,7 +84,7 @@ impl LocalDisk {
             }
             TryLockError::Error(error) => error,
         })?;
-        Ok(Self { root, lock })
+        Ok(Self { root, _lock: lock })
     }
 
     fn sync_parent(&self, path: &str) -> io::Result<()> {
@@ -135,14 +135,18 @@ impl Disk for LocalDisk {
     }
 
     fn free_bytes(&self) -> io::Result<u64> {
-        let stats = rustix::fs::fstatvfs(&self.lock)?;
-        Ok(stats.f_bavail * stats.f_frsize)
+        free_bytes(&self.root)
     }
 
     fn open_key_value(&self, folder: &str) -> io::Result<Arc<dyn KeyValue>> {
         let is_new = self.list(folder)?.is_empty();
         Ok(Arc::new(Rocks::open(self.root.join(folder), is_new)?))
     }
+}
+
+pub(crate) fn free_bytes(path: &Path) -> io::Result<u64> {
+    let stats = rustix::fs::statvfs(path)?;
+    Ok(stats.f_bavail * stats.f_frsize)
 }
 
 impl File for fs::File {

@@ -2,6 +2,9 @@
 //!
 //! Values go to blob files, so a compaction rewrites only keys. RocksDB's own log is off: a flush
 //! is the sync, and flushes keep the order of writes.
+//!
+//! An existing store is read-only until the first write. Opening one for writing needs room, and
+//! deletes the files that a damaged `MANIFEST` no longer names, before the damage can be noticed.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -20,26 +23,62 @@ const BLOCK_CACHE_BYTES: usize = 1 << 20;
 /// Live values are rewritten once dead ones outweigh them by this much.
 const GARBAGE_SLACK_BYTES: u64 = 16 << 20;
 
+/// Puts are refused below this much free room, which covers the write buffer and a manifest.
+const MIN_FREE_BYTES: u64 = WRITE_BUFFER_BYTES as u64 + (1 << 20);
+
+#[derive(Clone, Copy, PartialEq)]
+enum Mode {
+    Create,
+    Read,
+    Write,
+}
+
 pub(crate) struct Rocks {
     path: PathBuf,
-    /// `None` while the disk is too full to open it again.
-    db: RwLock<Option<DB>>,
+    /// `None` only after a failure to open it again.
+    db: RwLock<Option<(DB, Mode)>>,
     /// RocksDB refuses every write after one that found no room, until it is opened again.
     ran_out_of_room: AtomicBool,
 }
 
 impl Rocks {
     pub(crate) fn open(path: PathBuf, create: bool) -> io::Result<Self> {
-        let db = RwLock::new(Some(open(&path, create)?));
-        Ok(Self { path, db, ran_out_of_room: AtomicBool::new(false) })
+        let db = open(&path, if create { Mode::Create } else { Mode::Read })?;
+        Ok(Self { path, db: RwLock::new(Some(db)), ran_out_of_room: AtomicBool::new(false) })
     }
 
     fn with<T>(&self, action: impl FnOnce(&DB) -> Result<T, rocksdb::Error>) -> io::Result<T> {
         let db = self.db.read();
-        let db = db.as_ref().ok_or(io::ErrorKind::StorageFull)?;
+        let (db, _) =
+            db.as_ref().ok_or_else(|| io::Error::other("snapshots: the store is closed"))?;
         action(db).map_err(classify).inspect_err(|error| {
             self.ran_out_of_room.fetch_or(crate::is_full(error), Ordering::Relaxed);
         })
+    }
+
+    fn is_read_only(&self) -> bool {
+        matches!(*self.db.read(), Some((_, Mode::Read)))
+    }
+
+    /// Falls back to reading if there is no room to write.
+    fn open_for_writing(&self) -> io::Result<()> {
+        let mut db = self.db.write();
+        let is_broken = self.ran_out_of_room.swap(false, Ordering::Relaxed);
+        if is_broken || matches!(*db, Some((_, Mode::Read))) {
+            *db = None;
+            match open(&self.path, Mode::Write) {
+                Ok(opened) => *db = Some(opened),
+                Err(error) => {
+                    *db = Some(open(&self.path, Mode::Read)?);
+                    return Err(error);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn free_bytes(&self) -> io::Result<u64> {
+        crate::disk::free_bytes(&self.path)
     }
 }
 
@@ -49,6 +88,13 @@ impl KeyValue for Rocks {
     }
 
     fn write(&self, changes: Vec<Change>) -> io::Result<()> {
+        let adds = changes.iter().any(|change| matches!(change, Change::Put(..)));
+        if adds && self.free_bytes()? < MIN_FREE_BYTES {
+            return Err(io::ErrorKind::StorageFull.into());
+        }
+        if self.is_read_only() {
+            self.open_for_writing()?;
+        }
         let mut batch = WriteBatch::default();
         for change in changes {
             match change {
@@ -63,21 +109,20 @@ impl KeyValue for Rocks {
     }
 
     fn sync(&self) -> io::Result<()> {
-        self.with(DB::flush)
+        if self.is_read_only() { Ok(()) } else { self.with(DB::flush) }
     }
 
     fn reclaim(&self) -> io::Result<()> {
-        if self.ran_out_of_room.load(Ordering::Relaxed) {
-            let mut db = self.db.write();
-            *db = None;
-            *db = Some(open(&self.path, false)?);
-            self.ran_out_of_room.store(false, Ordering::Relaxed);
+        if self.ran_out_of_room.load(Ordering::Relaxed) || self.is_read_only() {
+            self.open_for_writing()?;
         }
+        let free_bytes = self.free_bytes()?;
         self.with(|db| {
             compact(db, BottommostLevelCompaction::IfHaveCompactionFilter);
             let total = db.property_int_value("rocksdb.live-blob-file-size")?.unwrap_or(0);
             let dead = db.property_int_value("rocksdb.live-blob-file-garbage-size")?.unwrap_or(0);
-            if dead > total.saturating_sub(dead) + GARBAGE_SLACK_BYTES {
+            let live = total.saturating_sub(dead);
+            if dead > live + GARBAGE_SLACK_BYTES && free_bytes > live + MIN_FREE_BYTES {
                 db.set_options(&[("enable_blob_garbage_collection", "true")])?;
                 compact(db, BottommostLevelCompaction::ForceOptimized);
                 db.set_options(&[("enable_blob_garbage_collection", "false")])?;
@@ -93,12 +138,12 @@ fn compact(db: &DB, last_level: BottommostLevelCompaction) {
     db.compact_range_opt(None::<&[u8]>, None::<&[u8]>, &options);
 }
 
-fn open(path: &Path, create: bool) -> io::Result<DB> {
+fn open(path: &Path, mode: Mode) -> io::Result<(DB, Mode)> {
     let mut table = BlockBasedOptions::default();
     table.set_block_cache(&Cache::new_lru_cache(BLOCK_CACHE_BYTES));
 
     let mut options = Options::default();
-    options.create_if_missing(create);
+    options.create_if_missing(mode == Mode::Create);
     options.set_block_based_table_factory(&table);
     options.set_compression_type(DBCompressionType::None);
     options.set_write_buffer_size(WRITE_BUFFER_BYTES);
@@ -111,7 +156,11 @@ fn open(path: &Path, create: bool) -> io::Result<DB> {
     options.set_log_level(LogLevel::Warn);
     options.set_keep_log_file_num(2);
     options.set_max_log_file_size(1 << 20);
-    DB::open(&options, path).map_err(classify)
+    let db = match mode {
+        Mode::Read => DB::open_for_read_only(&options, path, false),
+        Mode::Create | Mode::Write => DB::open(&options, path),
+    };
+    Ok((db.map_err(classify)?, mode))
 }
 
 fn classify(error: rocksdb::Error) -> io::Error {

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Change, Disk, GroupId, KeyValue, add_checksum, damaged, strip_checksum};
+use crate::{Change, Disk, GroupId, KeyValue, add_checksum, damaged, is_full, strip_checksum};
 
 pub(crate) const FOLDER: &str = "snapshots";
 const WRITE_BYTES: usize = 256 << 10;
@@ -120,6 +120,13 @@ impl SnapshotStore {
         SnapshotWriter { store: self.clone(), failures, place, current, pending, bytes: 0 }
     }
 
+    /// The snapshot that is durable, after a commit that ran out of room.
+    fn settle(&self, group: GroupId) -> io::Result<Option<Snapshot>> {
+        self.reclaim().or_else(|error| if is_full(&error) { Ok(()) } else { Err(error) })?;
+        self.store.sync()?;
+        self.load(group)
+    }
+
     fn count_failure(&self, result: io::Result<()>) -> io::Result<()> {
         result.inspect_err(|_| _ = self.failures.fetch_add(1, Ordering::SeqCst))
     }
@@ -133,7 +140,7 @@ impl SnapshotStore {
 }
 
 /// Where a snapshot's chunks are. Each snapshot received from a peer starts a new lineage.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 struct Place {
     group: GroupId,
     lineage: u64,
@@ -197,8 +204,8 @@ impl SnapshotWriter {
         }
     }
 
-    /// Switches the group to this snapshot, after [`Self::sync`]. After an error either snapshot
-    /// may be in force.
+    /// Switches the group to this snapshot, after [`Self::sync`]. After a lack of room the current
+    /// one is still in force. After any other error either may be.
     pub fn commit(mut self, mut manifest: Manifest) -> io::Result<Snapshot> {
         manifest.chunks.sort_unstable();
         if let Some(old) = self.current.take() {
@@ -213,7 +220,15 @@ impl SnapshotWriter {
         }
         let stored = [self.place.lineage.to_be_bytes().as_slice(), &manifest.encode()].concat();
         self.push(manifest_key(self.place.group), stored);
-        self.sync()?;
+        match self.sync() {
+            Err(error) if is_full(&error) => {
+                let in_force = self.store.settle(self.place.group).map_err(io::Error::other)?;
+                if in_force.is_none_or(|it| it.place != self.place || *it.manifest != manifest) {
+                    return Err(error);
+                }
+            }
+            synced => synced?,
+        }
         Ok(Snapshot { store: self.store, place: self.place, manifest: Arc::new(manifest) })
     }
 

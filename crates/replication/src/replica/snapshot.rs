@@ -5,6 +5,7 @@
 
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
 use openraft::{Instant, LogIdOptionExt};
 use parking_lot::Mutex;
@@ -15,6 +16,8 @@ use super::position::Position;
 use super::turn::Guarded;
 use super::{Core, Replica, count};
 use crate::{Cut, timing, wire};
+
+const NO_ROOM_DELAY: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub(super) struct Snapshots {
@@ -77,6 +80,8 @@ impl Replica {
             }
             Err(error) if is_full(&error) => {
                 tracing::warn!(group = %self.group(), "the disk has no room for a snapshot");
+                self.core.discard_unfinished().await;
+                return tokio::time::sleep(NO_ROOM_DELAY).await;
             }
             Err(error) => return self.core.fail(error),
         }
@@ -173,11 +178,22 @@ impl Core {
     ) -> io::Result<Position> {
         let _no_senders = self.snapshots.switch.write().await;
         let committed = self.env.workers.run(move || writer.commit(manifest)).await;
-        // Even a lack of room is final here, since it is not known which snapshot is in force.
-        let stored = Stored::new(committed.map_err(io::Error::other)?)?;
+        let stored = Stored::new(committed?)?;
         let position = stored.position.clone();
         self.snapshots.set_current(stored);
         Ok(position)
+    }
+
+    /// Gives back the room of the chunks of a snapshot that could not be finished.
+    async fn discard_unfinished(&self) {
+        let _writing = self.snapshots.writing.lock().await;
+        self.reclaim().await;
+        if self.snapshots.receiving.try_lock().is_ok() {
+            let current = self.snapshots.current().map(|stored| stored.snapshot);
+            let mut writer = self.env.snapshots.extend(self.group, current);
+            _ = self.env.workers.run(move || writer.sync()).await;
+            self.reclaim().await;
+        }
     }
 
     pub(super) async fn reclaim(&self) {

@@ -5,7 +5,7 @@ use std::io;
 use crate::{FORMAT_VERSION, GroupId, add_checksum, damaged, strip_checksum};
 
 const MAGIC: &[u8; 8] = b"QUORLOG\0";
-pub(super) const HEADER_BYTES: usize = 32;
+pub(super) const HEADER_BYTES: usize = 36;
 const FRAME_HEAD_BYTES: usize = 25;
 /// The size of a frame with no payload.
 pub(super) const BARE_FRAME_BYTES: usize = FRAME_HEAD_BYTES + 4;
@@ -22,6 +22,8 @@ pub(super) struct Header {
     pub stamp: Stamp,
     /// Where the frames of the segment before this one end.
     pub previous_end: u32,
+    /// The file was at least this long before it became a segment.
+    pub size: u32,
 }
 
 impl Header {
@@ -31,6 +33,7 @@ impl Header {
         bytes.extend(self.stamp.generation.to_le_bytes());
         bytes.extend(self.stamp.salt.to_le_bytes());
         bytes.extend(self.previous_end.to_le_bytes());
+        bytes.extend(self.size.to_le_bytes());
         add_checksum(&[], &mut bytes);
         bytes
     }
@@ -41,7 +44,7 @@ impl Header {
             (body.take()? == *MAGIC).then_some(())?;
             let version = body.u32()?;
             let stamp = Stamp { generation: body.u64()?, salt: body.u32()? };
-            Some((version, Self { stamp, previous_end: body.u32()? }))
+            Some((version, Self { stamp, previous_end: body.u32()?, size: body.u32()? }))
         };
         match fields() {
             Some((FORMAT_VERSION, header)) => Ok(header),

@@ -74,6 +74,7 @@ struct Log {
     needs_mark: bool,
     queue: VecDeque<Write>,
     is_writing: bool,
+    is_full: bool,
 }
 
 impl Wal {
@@ -121,9 +122,10 @@ impl Wal {
             needs_mark: false,
             queue: VecDeque::new(),
             is_writing: false,
+            is_full: false,
         };
         // Whole frames may lie beyond a torn one, so the last segment is never written again.
-        log.open_segment();
+        log.open_segment(options);
         let (log, failure) = (Mutex::new(log), watch::Sender::new(None));
         Ok(Self(Arc::new(Shared { disk, workers, options, log, failure })))
     }
@@ -212,9 +214,9 @@ impl Wal {
         self.0.log.lock().queue.iter().map(|write| write.bytes.len()).sum()
     }
 
-    /// Whether the disk has no room for the segments that come next.
+    /// Whether the disk is down to the room that is kept for the writes under way.
     pub fn is_full(&self) -> bool {
-        self.0.log.lock().spares.is_short
+        self.0.log.lock().is_full
     }
 
     /// The groups that keep the log above `bytes`, each with the last index that it must purge.
@@ -267,14 +269,15 @@ impl Log {
         let payload_bytes: usize = payload.iter().map(|part| part.len()).sum();
         let with_seal = payload_bytes + 2 * BARE_FRAME_BYTES;
         if self.end as usize + with_seal > options.segment_bytes as usize {
-            self.open_segment();
+            self.open_segment(options);
         }
     }
 
     /// Starts a segment with every group's state, so that no state pins an older one.
-    fn open_segment(&mut self) {
+    fn open_segment(&mut self, options: WalOptions) {
         self.stamp = Stamp { generation: self.stamp.generation + 1, salt: fastrand::u32(1..) };
-        let header = Header { stamp: self.stamp, previous_end: self.end };
+        let header =
+            Header { stamp: self.stamp, previous_end: self.end, size: options.segment_bytes };
         let bytes = header.encode();
         self.end = bytes.len() as u32;
         let at = Position { generation: self.stamp.generation, offset: 0 };

@@ -48,9 +48,12 @@ impl Recovered {
     fn read_segment(&mut self, disk: &dyn Disk, generation: u64, is_last: bool) -> io::Result<()> {
         let file = disk.open(&segment_path(generation))?;
         let bytes = file.read_all()?;
-        let Header { stamp, previous_end } = Header::decode(&bytes)?;
+        let Header { stamp, previous_end, size } = Header::decode(&bytes)?;
         if stamp.generation != generation {
             return Err(damaged("it is not the segment that its name says"));
+        }
+        if bytes.len() < size as usize {
+            return Err(damaged("it has been cut short"));
         }
         if !self.segments.is_empty() && previous_end != self.end {
             return Err(damaged(format!("the segment before is damaged at byte {}", self.end)));

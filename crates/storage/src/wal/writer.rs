@@ -12,23 +12,21 @@ use super::index::Position;
 use super::{FOLDER, Segment, Wal, WalOptions, Write, segment_path};
 use crate::{Disk, GroupId, is_full};
 
-/// One spare is a reserve for the writes under way when the disk fills up.
+/// Spares are also the reserve for the writes under way when something else fills the disk.
 const WANTED_SPARES: usize = 2;
-/// The log leaves this many segments' worth of room for snapshots and other files.
-const SEGMENTS_LEFT_FREE: u64 = 2;
+/// The disk counts as full once it has room for fewer segments than this.
+const RESERVED_SEGMENTS: u64 = 4;
 const ZEROS_BYTES: usize = 16 << 10;
 
 pub(super) struct Spares {
     paths: Vec<String>,
     next_name: u64,
-    /// Whether the last attempt to make one found no room.
-    pub is_short: bool,
 }
 
 impl Spares {
     /// Keeps the spares of an earlier run that have the right size.
     pub fn find(disk: &dyn Disk, options: WalOptions) -> io::Result<Self> {
-        let mut spares = Self { paths: Vec::new(), next_name: 0, is_short: false };
+        let mut spares = Self { paths: Vec::new(), next_name: 0 };
         let mut names = disk.list(FOLDER)?;
         names.sort();
         for name in names {
@@ -62,8 +60,7 @@ impl Wal {
                 let Some(path) = self.make_spare()? else { return Ok(()) };
                 self.0.log.lock().spares.paths.push(path);
             }
-            self.0.log.lock().spares.is_short = false;
-            Ok(())
+            self.check_room()
         };
         if let Err(error) = upkeep() {
             self.fail(&error);
@@ -116,6 +113,7 @@ impl Wal {
 
         if let Some((header, spare)) = opens {
             self.write_first(&header, &spare, &bytes, current.as_deref())?;
+            self.check_room()?;
         } else if !bytes.is_empty() {
             let file = &current.expect("the first write opens a segment").file;
             file.write_at(&bytes, at.offset.into())?;
@@ -146,13 +144,20 @@ impl Wal {
         previous.file.sync()
     }
 
+    fn check_room(&self) -> io::Result<()> {
+        let reserve = RESERVED_SEGMENTS * u64::from(self.0.options.segment_bytes);
+        let is_full = self.0.disk.free_bytes()? < reserve;
+        self.0.log.lock().is_full = is_full;
+        Ok(())
+    }
+
     /// Gives `None` if there is no room.
     fn make_spare(&self) -> io::Result<Option<String>> {
         let disk = &self.0.disk;
         let size = u64::from(self.0.options.segment_bytes);
         let path = self.0.log.lock().spares.new_path();
         let fill = || {
-            if disk.free_bytes()? < (1 + SEGMENTS_LEFT_FREE) * size {
+            if disk.free_bytes()? < size {
                 return Err(io::ErrorKind::StorageFull.into());
             }
             let file = disk.create(&path)?;
@@ -165,7 +170,7 @@ impl Wal {
         match fill() {
             Ok(()) => Ok(Some(path)),
             Err(error) if is_full(&error) => {
-                self.0.log.lock().spares.is_short = true;
+                self.0.log.lock().is_full = true;
                 Ok(None)
             }
             Err(error) => Err(error),
