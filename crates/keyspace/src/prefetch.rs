@@ -17,6 +17,7 @@ pub(crate) const PREFETCH_KEYS: usize = 16;
 const MIN_KEYS: u64 = 4096;
 
 const CACHE_LINE_BYTES: usize = 64;
+const WHOLE_PAGE_BYTES: usize = 2 * PREFETCH_KEYS * CACHE_LINE_BYTES;
 
 impl Keyspace {
     /// Makes it quicker to look up `keys` next, as for the commands of a pipeline. It pays for a
@@ -29,10 +30,22 @@ impl Keyspace {
         if self.stats().keys < MIN_KEYS {
             return;
         }
-        let mut lookups = keys
-            .filter_map(|(slot, key)| Some((self.table(slot)?, self.hasher.hash(key))))
-            .fuse()
-            .peekable();
+        let (mut previous, mut fetched_whole) = (None, None);
+        let lookup = |(slot, key)| {
+            let table = self.table(slot).filter(|_| fetched_whole != Some(slot))?;
+            // Keys under one hash tag often share one small page, which is quicker to fetch whole.
+            if previous.replace(slot) == Some(slot) && table.chunk_count() == 1 {
+                let (index, entries) = table.chunk(0).page().parts();
+                if entries.len() <= WHOLE_PAGE_BYTES {
+                    touch(index);
+                    touch(entries);
+                    fetched_whole = Some(slot);
+                    return None;
+                }
+            }
+            Some((table, self.hasher.hash(key)))
+        };
+        let mut lookups = keys.filter_map(lookup).fuse().peekable();
         while lookups.peek().is_some() {
             let tables: [_; PREFETCH_KEYS] = std::array::from_fn(|_| lookups.next());
             let pages: [Option<(&Page, u8)>; PREFETCH_KEYS] = tables.map(|lookup| {
