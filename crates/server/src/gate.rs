@@ -10,8 +10,9 @@ use tokio::sync::{Notify, Semaphore};
 
 /// In units of one small command.
 const ALLOWANCE: u32 = 4096;
-/// What it costs to read a request and write its reply, and how many bytes cost as much as one.
-const SYSTEM_CALLS_COST: usize = 32;
+/// What it costs to read or write a socket, and to open or close one.
+const SYSTEM_CALL_COST: usize = 16;
+const SOCKET_COST: usize = 96;
 const BYTES_FOR_EACH_UNIT: usize = 512;
 
 pub(crate) struct Gate(Arc<Shared>);
@@ -42,9 +43,14 @@ impl Gate {
         gate
     }
 
-    /// Waits for this connection's turn to do that much work.
+    /// Waits for the turn to open or close a connection.
+    pub async fn pay_for_socket(&self) {
+        self.pay(SOCKET_COST, 0).await;
+    }
+
+    /// Waits for this connection's turn to do that much work, and one system call.
     pub async fn pay(&self, commands: usize, bytes: usize) {
-        let cost = SYSTEM_CALLS_COST + commands + bytes / BYTES_FOR_EACH_UNIT;
+        let cost = SYSTEM_CALL_COST + commands + bytes / BYTES_FOR_EACH_UNIT;
         let cost = cost.min(ALLOWANCE as usize) as u32;
         if let Ok(paid) = self.0.allowance.try_acquire_many(cost) {
             return paid.forget();

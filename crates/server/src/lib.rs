@@ -68,6 +68,7 @@ impl Server {
         tokio::spawn(async move {
             loop {
                 let (socket, address) = listener.next().await;
+                shared.gate.pay_for_socket().await;
                 tokio::spawn(connection::serve(shared.clone(), socket, address));
             }
         });

@@ -10,15 +10,14 @@ mod outbox;
 mod round;
 mod seat;
 
-use std::future::poll_fn;
 use std::io;
-use std::pin::{Pin, pin};
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
 use std::time::Duration;
 
-use futures::FutureExt;
+use futures::{FutureExt, pending, poll};
 use quorate_commands::CommandError;
 use quorate_replication::Socket;
 use quorate_resp::{Limits, Reply};
@@ -56,6 +55,7 @@ pub(crate) async fn serve(server: Arc<Server>, mut socket: Box<dyn Socket>, addr
         tracing::debug!(%error, "a client's connection ended");
     }
 
+    connection.server.gate.pay_for_socket().await;
     let Connection { server, entry, desk, outbox, .. } = connection;
     server.clients.remove(&entry);
     if desk.capacity_bytes() + outbox.len() > HUGE_BYTES {
@@ -179,27 +179,25 @@ impl Connection {
     async fn read(&mut self) -> io::Result<bool> {
         self.make_room().await?;
         loop {
-            let (socket, outbox, input) =
-                (&mut self.socket, &self.outbox, self.desk.input.bytes_mut());
-            let transfer = poll_fn(|context| {
-                if outbox.len() > 0
-                    && let Poll::Ready(sent) =
-                        tokio::io::AsyncWrite::poll_write(Pin::new(socket), context, outbox.front())
-                {
-                    return Poll::Ready(sent.map(Transfer::Sent));
-                }
-                pin!(socket.read_buf(input)).poll(context).map_ok(Transfer::Read)
-            });
-            match transfer.await? {
-                Transfer::Sent(bytes) => self.note_sent(bytes).await?,
-                Transfer::Read(bytes) => {
-                    self.was_filled = input.len() == input.capacity();
-                    if bytes >= STREAMING_READ_BYTES / 2 {
-                        self.server.gate.pay(0, bytes).await;
-                    }
-                    return Ok(bytes > 0);
-                }
+            if self.outbox.len() > 0
+                && let Poll::Ready(sent) = poll!(pin!(self.socket.write(self.outbox.front())))
+            {
+                self.note_sent(sent?).await?;
+                continue;
             }
+            let input = self.desk.input.bytes_mut();
+            let Poll::Ready(bytes) = poll!(pin!(self.socket.read_buf(input))) else {
+                // Thousands of connections can wake at once, so each pays before its system call.
+                pending!();
+                self.server.gate.pay(0, 0).await;
+                continue;
+            };
+            let bytes = bytes?;
+            self.was_filled = input.len() == input.capacity();
+            if bytes >= STREAMING_READ_BYTES / 2 {
+                self.server.gate.pay(0, bytes).await;
+            }
+            return Ok(bytes > 0);
         }
     }
 
@@ -223,9 +221,4 @@ impl Connection {
             }
         })
     }
-}
-
-enum Transfer {
-    Sent(usize),
-    Read(usize),
 }
