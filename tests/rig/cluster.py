@@ -104,8 +104,8 @@ class Node(ABC):
         with self.client() as client:
             return client.info()
 
-    def wire(self) -> Wire:
-        return Wire(self.host.ip, self.port)
+    def wire(self, timeout_s: float = TIMEOUT_S) -> Wire:
+        return Wire(self.host.ip, self.port, timeout_s)
 
     def redis_cli(self, *arguments: str) -> str:
         """Run `redis-cli` against this node, demand success, and return what it printed."""
@@ -194,20 +194,24 @@ class Cluster(ABC, Generic[N]):
 
     def load(self, pairs: Iterable[tuple[bytes, bytes]]) -> None:
         """Set many keys, far faster than redis-py. The leaders must not change meanwhile."""
+        self.run_all(((b"SET", key, value) for key, value in pairs), b"+OK")
+
+    def run_all(self, commands: Iterable[Sequence[bytes]], expected: bytes) -> None:
+        """Pipeline commands whose first argument is their key, and demand one reply of each."""
         leaders = self.slot_leaders()
-        remaining = iter(pairs)
+        remaining = iter(commands)
         with ExitStack() as stack:
             wires = {node: stack.enter_context(node.wire()) for node in set(leaders)}
             while batch := list(itertools.islice(remaining, LOAD_BATCH_KEYS)):
                 requests: Mapping[N, list[bytes]] = {node: [] for node in wires}
-                for key, value in batch:
-                    requests[leaders[key_slot(key)]].append(encode(b"SET", key, value))
+                for words in batch:
+                    requests[leaders[key_slot(words[1])]].append(encode(*words))
                 for node, wire in wires.items():
                     wire.send(b"".join(requests[node]))
                 for node, wire in wires.items():
                     for _ in requests[node]:
                         reply = wire.reply()
-                        assert reply == b"+OK", f"{node} answered SET with {reply!r}"
+                        assert reply == expected, f"{node} answered {reply!r}"
 
     def write(self, values: Mapping[str, bytes]) -> None:
         with self.pipeline() as pipeline:

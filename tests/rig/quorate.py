@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import closing
@@ -23,10 +24,14 @@ CATALOG = 0
 DEFAULT_REPLICAS = 3
 
 
-def quorate_binary() -> str:
-    path = Path(os.environ.get("QUORATE_BIN", TARGET / "debug/quorate")).resolve()
-    assert path.is_file(), f"{path} is missing: run `cargo build`, or set QUORATE_BIN"
+def built_binary(package: str, variable: str) -> str:
+    path = Path(os.environ.get(variable, TARGET / "debug" / package)).resolve()
+    assert path.is_file(), f"{path} is missing: run `cargo build -p {package}`, or set {variable}"
     return str(path)
+
+
+def quorate_binary() -> str:
+    return built_binary("quorate", "QUORATE_BIN")
 
 
 class QuorateNode(Node):
@@ -52,6 +57,10 @@ class QuorateNode(Node):
             self.config_file.write_text(tomli_w.dumps(self.settings))
             command += ["--config", str(self.config_file)]
         return command + self.flags
+
+    def wipe(self) -> None:
+        self.kill()
+        shutil.rmtree(self.dir)
 
     def set_secrets(self, password: str, cluster_secret: str) -> None:
         self.password = password

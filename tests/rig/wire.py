@@ -14,25 +14,29 @@ def encode(*words: bytes | str) -> bytes:
 class Wire(AbstractContextManager["Wire"]):
     """Never retries, reconnects or follows a redirect."""
 
-    def __init__(self, ip: str, port: int) -> None:
-        self._socket = socket.create_connection((ip, port), TIMEOUT_S)
+    def __init__(self, ip: str, port: int, timeout_s: float = TIMEOUT_S) -> None:
+        self._socket = socket.create_connection((ip, port), timeout_s)
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._input = self._socket.makefile("rb")
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         self._input.close()
         self._socket.close()
+
+    def set_timeout(self, timeout_s: float) -> None:
+        self._socket.settimeout(timeout_s)
 
     def send(self, data: bytes) -> None:
         self._socket.sendall(data)
 
     def reply(self) -> bytes:
         """The content of a bulk string, or else the reply's first line, such as `+OK` or `$-1`."""
-        line = self._input.readline().removesuffix(b"\r\n")
-        if not line:
-            raise ConnectionError("the node closed the connection")
+        line = _whole(self._input.readline())
         if line.startswith(b"$") and line != b"$-1":
-            return self._input.read(int(line[1:]) + 2)[:-2]
+            return _whole(self._input.read(int(line[1:]) + 2), int(line[1:]))
         return line
 
     def call(self, *words: bytes | str) -> bytes:
@@ -44,3 +48,10 @@ class Wire(AbstractContextManager["Wire"]):
         with suppress(ConnectionResetError):
             return not self._input.read(1)
         return True
+
+
+def _whole(data: bytes, length: int = 0) -> bytes:
+    """`data` less its line ending. A reply that was cut short must not pass for a shorter one."""
+    if len(data) < length + 2 or not data.endswith(b"\r\n"):
+        raise ConnectionError("the node closed the connection")
+    return data[:-2]

@@ -1,0 +1,1 @@
+"""Tries Quorate's guarantees on real processes under real faults."""
