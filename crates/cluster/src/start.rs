@@ -155,7 +155,9 @@ impl Node {
                 CATALOG => Box::new(CatalogMachine::new(self.catalog.clone())),
                 _ => Box::new(SlotGroup::new(catalog.hash_seed, placement.slot_set())),
             };
-            replicas.insert(group, Replica::open(group, id, machine, env.clone()).await?);
+            let founders = catalog.founders(group);
+            let replica = Replica::open(group, id, &founders, machine, env.clone()).await?;
+            replicas.insert(group, replica);
         }
         Ok(Hosted { env, replicas })
     }

@@ -72,6 +72,8 @@ pub(crate) fn config() -> openraft::Config {
         election_timeout_min: millis(timing::ELECTION_MIN),
         election_timeout_max: millis(timing::LEASE),
         quorum_loss_probe_interval: Some(2 * millis(timing::LEASE)),
+        // Until `Replica::allow_elections`.
+        enable_elect: false,
         enable_pre_vote: Some(true),
         enable_local_lease_read: Some(true),
         // A restarted leader would otherwise skip the pre-vote and depose its successor.

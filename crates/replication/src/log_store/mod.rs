@@ -11,14 +11,14 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use openraft::storage::{IOFlushed, RaftLogStorage};
-use openraft::{EntryPayload, LogIdOptionExt, LogState, RaftLogReader};
+use openraft::{EntryPayload, LogIdOptionExt, LogState, Membership, RaftLogReader};
 use parking_lot::Mutex;
 use quorate_storage::{GroupId, Wal, Workers};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
 use crate::raft_types::{Entry, LogId, Types, Vote, entry_bytes};
-use crate::wire;
+use crate::{LeadershipId, ReplicaId, wire};
 
 /// The most that the cache holds. It also drops entries as they age.
 const CACHE_BYTES: usize = 16 << 20;
@@ -84,6 +84,19 @@ impl LogStore {
         Ok(Self { group, wal, workers, memory, vote: watch::Sender::new(stored.vote) })
     }
 
+    /// Begins an empty log with the group's first members, the same on every founder.
+    ///
+    /// openraft's own call for this is refused after a vote. If the candidate were then lost, the
+    /// founders that had voted for it would know of no members, and could never elect another.
+    pub fn found(&self, founders: &[ReplicaId]) {
+        if self.wal.range(self.group).end == 0 {
+            let voters = vec![founders.iter().copied().collect()];
+            let members = Membership::new_with_defaults(voters, []);
+            let log_id = LogId::new(LeadershipId { term: 0, node_id: ReplicaId::default() }, 0);
+            self.queue([Entry { log_id, payload: EntryPayload::Membership(members) }]);
+        }
+    }
+
     pub fn vote(&self) -> Option<Vote> {
         *self.vote.borrow()
     }
@@ -126,6 +139,21 @@ impl LogStore {
             }
             self.wal.sync().await;
         }
+    }
+
+    fn queue(&self, entries: impl IntoIterator<Item = Entry>) {
+        let mut memory = self.memory.lock();
+        for entry in entries {
+            let mut head = entry.clone();
+            let bytes = match &mut head.payload {
+                EntryPayload::Normal(fragment) => std::mem::take(&mut fragment.bytes),
+                _ => Bytes::new(),
+            };
+            self.wal.append(self.group, entry.log_id.index, &[&wire::encode(&head), &bytes]);
+            memory.cache_bytes += entry_bytes(&entry);
+            memory.cache.push_back(entry);
+        }
+        memory.evict_while(|memory, _| memory.cache_bytes > CACHE_BYTES);
     }
 
     fn store(&self, keep: Range<u64>) {
@@ -202,19 +230,7 @@ impl RaftLogStorage<Types> for LogStore {
     where
         I: IntoIterator<Item = Entry> + Send,
     {
-        let mut memory = self.memory.lock();
-        for entry in entries {
-            let mut head = entry.clone();
-            let bytes = match &mut head.payload {
-                EntryPayload::Normal(fragment) => std::mem::take(&mut fragment.bytes),
-                _ => Bytes::new(),
-            };
-            self.wal.append(self.group, entry.log_id.index, &[&wire::encode(&head), &bytes]);
-            memory.cache_bytes += entry_bytes(&entry);
-            memory.cache.push_back(entry);
-        }
-        memory.evict_while(|memory, _| memory.cache_bytes > CACHE_BYTES);
-        drop(memory);
+        self.queue(entries);
         self.wal.on_synced(move || callback.io_completed(Ok(())));
         Ok(())
     }

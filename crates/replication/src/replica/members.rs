@@ -1,6 +1,6 @@
 //! Changes who leads a group and who is in it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use openraft::{ChangeMembers, EmptyNode, Instant, LogIdOptionExt, ServerState};
@@ -16,11 +16,17 @@ const DRAIN_TIMEOUT: Duration = Duration::from_millis(150);
 const CHANGE_TIMEOUT: Duration = Duration::from_secs(1);
 
 impl Replica {
-    /// Starts a new group's log. Every founder may call it, with the same members.
-    pub async fn found(&self, members: &[ReplicaId]) {
-        let members: BTreeMap<_, _> = members.iter().map(|id| (*id, EmptyNode {})).collect();
-        // It is refused, harmlessly, once this replica has voted or holds any entry.
-        _ = self.raft.initialize(members).await;
+    /// Whether this replica has ever taken part in an election or heard from a leader.
+    pub fn has_voted(&self) -> bool {
+        self.core.log.vote().is_some()
+    }
+
+    /// Lets this replica stand for election from now on. In a new group it stands at once.
+    pub async fn allow_elections(&self) {
+        self.raft.runtime_config().elect(true);
+        if !self.has_voted() {
+            _ = self.raft.trigger().elect(true).await;
+        }
     }
 
     /// Whether Raft has made this replica the leader, even if it does not serve yet.

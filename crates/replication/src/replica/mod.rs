@@ -121,10 +121,14 @@ impl Replica {
     pub async fn open(
         group: GroupId,
         id: ReplicaId,
+        founders: &[ReplicaId],
         machine: Box<dyn Machine>,
         env: Arc<Environment>,
     ) -> io::Result<Self> {
         let log = LogStore::open(group, env.wal.clone(), env.workers.clone())?;
+        if founders.contains(&id) {
+            log.found(founders);
+        }
         let core = Arc::new(Core {
             group,
             id,
