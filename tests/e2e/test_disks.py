@@ -400,7 +400,8 @@ def test_full_disks_refuse_writes_serve_reads_and_recover(lab: Lab, size: int) -
     written = use_up_a_segment(cluster)
     assert write_until_refused(leader_of_key(cluster), "key", written).startswith(b"-NOSPACE")
     assert_reads(cluster, written)
-    assert all("the disk is nearly full" in node.process.output() for node in cluster.nodes)
+    for node in cluster.nodes:
+        node.wait_until("says why", lambda node: "the disk is nearly full" in node.process.output())
 
     assert_recovers(cluster, disks)
     cluster.kill()

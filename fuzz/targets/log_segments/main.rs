@@ -69,6 +69,7 @@ fn write_segments(disk: &dyn Disk, input: &mut Unstructured) -> Result<()> {
         bytes.extend(mostly(generation, input)?.to_le_bytes());
         bytes.extend(SALT.to_le_bytes());
         bytes.extend((mostly(end, input)? as u32).to_le_bytes());
+        bytes.extend((mostly(0, input)? as u32).to_le_bytes());
         add_checksum(&[], &mut bytes);
         for _ in 0..input.int_in_range(0..=15)? {
             let start = bytes.len();

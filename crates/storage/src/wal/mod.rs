@@ -107,7 +107,7 @@ impl Wal {
         disk: Arc<dyn Disk>,
         workers: Arc<dyn Workers>,
         options: WalOptions,
-        Recovered { groups, segments, end }: Recovered,
+        Recovered { groups, segments, end, clean_size }: Recovered,
     ) -> io::Result<Self> {
         let stamp = segments.back().map_or(Stamp { generation: 0, salt: 0 }, |last| last.stamp);
         let synced = Position { generation: stamp.generation, offset: end };
@@ -119,13 +119,15 @@ impl Wal {
             end,
             synced,
             trimmed: synced,
-            needs_mark: false,
+            needs_mark: true,
             queue: VecDeque::new(),
             is_writing: false,
             is_full: false,
         };
-        // Whole frames may lie beyond a torn one, so the last segment is never written again.
-        log.open_segment(options);
+        // New frames could end just where a whole one lies beyond a torn one, and bring it back.
+        if clean_size != Some(options.segment_bytes) {
+            log.open_segment(options);
+        }
         let (log, failure) = (Mutex::new(log), watch::Sender::new(None));
         Ok(Self(Arc::new(Shared { disk, workers, options, log, failure })))
     }

@@ -18,6 +18,8 @@ pub(super) struct Recovered {
     pub segments: VecDeque<Arc<Segment>>,
     /// Where the last segment's frames end.
     pub end: u32,
+    /// The last segment's size, if no frame that a crash cut off lies beyond `end`.
+    pub clean_size: Option<u32>,
 }
 
 pub(super) fn recover(disk: &dyn Disk) -> io::Result<Recovered> {
@@ -59,20 +61,25 @@ impl Recovered {
             return Err(damaged(format!("the segment before is damaged at byte {}", self.end)));
         }
 
-        let mut offset = HEADER_BYTES;
+        let (mut offset, mut known_synced) = (HEADER_BYTES, HEADER_BYTES);
         while let Some(frame) = Frame::decode(&bytes[offset..], stamp, offset as u32) {
             match frame.head.kind {
                 Kind::Seal if is_last => return Err(damaged("the segment after it is missing")),
                 Kind::Seal => break,
                 _ => self.index(&frame, generation, offset as u32)?,
             }
+            known_synced = known_synced.max(offset.min(frame.head.synced as usize));
             offset += frame.size();
         }
         if is_last {
-            if was_synced_past(&bytes, stamp, offset) {
+            let beyond = frames_from(&bytes, stamp, offset).map(|frame| frame.head.synced).max();
+            self.clean_size = beyond.is_none().then_some(size);
+            if beyond.is_some_and(|synced| synced as usize > offset) {
                 return Err(damaged(format!("it is damaged at byte {offset}")));
             }
             // After a crash of the process alone, what was just read may not be on disk yet.
+            // After a failed sync, Linux goes on showing it but will not write it unless told again.
+            file.write_at(&bytes[known_synced..offset], known_synced as u64)?;
             file.sync()?;
         }
         self.end = offset as u32;
@@ -102,10 +109,10 @@ impl Recovered {
     }
 }
 
-fn was_synced_past(segment: &[u8], stamp: Stamp, offset: usize) -> bool {
-    let salt = stamp.salt.to_le_bytes();
-    memchr::memmem::find_iter(&segment[offset..], &salt)
-        .map(|found| offset + found)
-        .filter_map(|at| Frame::decode(&segment[at..], stamp, at as u32))
-        .any(|frame| frame.head.synced as usize > offset)
+fn frames_from(segment: &[u8], stamp: Stamp, offset: usize) -> impl Iterator<Item = Frame<'_>> {
+    let found = memchr::memmem::find_iter(&segment[offset..], &stamp.salt.to_le_bytes())
+        .collect::<Vec<_>>();
+    found
+        .into_iter()
+        .filter_map(move |at| Frame::decode(&segment[offset + at..], stamp, (offset + at) as u32))
 }

@@ -95,7 +95,7 @@ fn a_log_opens_on_a_full_disk() {
 }
 
 #[test]
-fn a_full_disk_is_reported_while_a_spare_remains_and_a_purge_makes_room() {
+fn a_full_disk_is_reported_while_a_spare_remains_and_until_there_is_room() {
     let directory = Directory::new();
     let wal = directory.create_log();
     wal.maintain();
@@ -106,6 +106,9 @@ fn a_full_disk_is_reported_while_a_spare_remains_and_a_purge_makes_room() {
     assert!(append(&wal, 7).is_synced());
 
     wal.set_state(GROUP, 15..15, Vec::new());
+    wal.maintain();
+    assert!(wal.is_full());
+    directory.faults.is_full.store(false, SeqCst);
     wal.maintain();
     assert!(!wal.is_full());
 }
