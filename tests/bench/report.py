@@ -25,7 +25,7 @@ def speed_table(results: Results) -> str:
         for workload, speeds in results.items()
         for index, (system, speed) in enumerate(speeds.items())
     ]
-    return _table(header, rows)
+    return table(header, rows)
 
 
 def ratio_table(results: Results) -> str:
@@ -38,15 +38,15 @@ def ratio_table(results: Results) -> str:
         ratios = [_ratio(speeds, kind, metric) for kind, metric in columns]
         cells = ["" if ratio is None else f"{ratio:.2f}x" for ratio in ratios]
         rows.append([workload.title, *cells, *_verdict(workload, speeds)])
-    return _table(["Workload", *titles, "Target, to `always`", "Met"], rows)
+    return table(["Workload", *titles, "Target, to `always`", "Met"], rows)
 
 
 def memory_table(results: Mapping[System, float]) -> str:
     rows = []
     for system, size in results.items():
-        verdict = [f"at most {memory.TARGET_BYTES}", _yes_or_no(size <= memory.TARGET_BYTES)]
+        verdict = [f"at most {memory.TARGET_BYTES}", yes_or_no(size <= memory.TARGET_BYTES)]
         rows.append([system.title, f"{size:.1f}", *(verdict if system is QUORATE else ["", ""])])
-    return _table(["System", "Resident bytes for each key and copy", "Target", "Met"], rows)
+    return table(["System", "Resident bytes for each key and copy", "Target", "Met"], rows)
 
 
 def _ratio(speeds: Mapping[System, Speed], kind: Kind, metric: Metric) -> float | None:
@@ -69,14 +69,14 @@ def _verdict(workload: Workload, speeds: Mapping[System, Speed]) -> list[str]:
         return [goal, "unknown: no such peer ran"]
     if target.needs_snapshots and speeds[QUORATE].snapshots == 0:
         return [goal, "unknown: too short for a snapshot"]
-    return [goal, _yes_or_no(target.is_met_by(ratio))]
+    return [goal, yes_or_no(target.is_met_by(ratio))]
 
 
-def _yes_or_no(met: bool) -> str:
+def yes_or_no(met: bool) -> str:
     return "yes" if met else "**no**"
 
 
-def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     lines = [header, *rows]
     widths = [max(3, *map(len, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["-" * width for width in widths])

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from bench.report import _table, _yes_or_no
+from bench.report import table, yes_or_no
 
 
 @dataclass
@@ -16,10 +16,10 @@ class Report:
     def add(self, *cells: str | int, met: bool | None = None) -> None:
         """`met` is `None` for a figure without a target."""
         texts = [f"{cell:,}" if isinstance(cell, int) else cell for cell in cells]
-        self.rows.append([*texts, "" if met is None else _yes_or_no(met)])
+        self.rows.append([*texts, "" if met is None else yes_or_no(met)])
         self.has_miss |= met is False
 
     def __str__(self) -> str:
         has_targets = any(row[-1] for row in self.rows)
         header = [*self.header, "Met"] if has_targets else self.header
-        return f"{self.introduction}\n\n{_table(header, [row[: len(header)] for row in self.rows])}"
+        return f"{self.introduction}\n\n{table(header, [row[: len(header)] for row in self.rows])}"

@@ -205,6 +205,28 @@ impl Reply {
         self.insert_before(array.start, |reply| reply.array(len));
     }
 
+    /// Makes one array of the last two replies, which start at `first` and `second`. If the second
+    /// is not an array, it replaces the first, and the result is false.
+    pub fn join_arrays(&mut self, first: usize, second: usize) -> bool {
+        let Some(((first_len, first_end), (second_len, second_end))) =
+            self.array_header(first).zip(self.array_header(second))
+        else {
+            self.bytes.drain(first..second);
+            return false;
+        };
+        self.bytes.drain(second..second_end);
+        self.bytes.drain(first..first_end);
+        self.insert_before(first, |reply| reply.array(first_len + second_len));
+        true
+    }
+
+    /// The length of the array at `position`, and where its header ends.
+    fn array_header(&self, position: usize) -> Option<(usize, usize)> {
+        let line = self.bytes[position..].strip_prefix(b"*")?;
+        let digits = &line[..memchr::memchr(b'\r', line)?];
+        Some((crate::parse_integer(digits)? as usize, position + digits.len() + 3))
+    }
+
     /// Puts what `write` adds before everything from `position` on, a past value of [`Self::len`].
     pub fn insert_before(&mut self, position: usize, write: impl FnOnce(&mut Self)) {
         let end = self.len();

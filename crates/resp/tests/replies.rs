@@ -55,3 +55,26 @@ fn a_reply_past_its_bound_stops_growing_and_is_withdrawn() {
     reply.bulk("next");
     assert_eq!(reply.bytes(), b"+OK\r\n$4\r\nnext\r\n");
 }
+
+#[test]
+fn two_arrays_join_and_an_error_takes_their_place() {
+    let join = |second: fn(&mut Reply)| {
+        written(Protocol::Resp2, |reply| {
+            reply.ok();
+            let first = reply.len();
+            reply.array(1);
+            reply.bulk("a");
+            let start = reply.len();
+            second(reply);
+            let joined = reply.join_arrays(first, start);
+            reply.integer(joined.into());
+        })
+    };
+    assert_eq!(join(|reply| reply.array(0)), "+OK|*1|$1|a|:1|");
+    assert_eq!(join(|reply| reply.error("ERR no")), "+OK|-ERR no|:0|");
+    let one_more = |reply: &mut Reply| {
+        reply.array(1);
+        reply.bulk("b");
+    };
+    assert_eq!(join(one_more), "+OK|*2|$1|a|$1|b|:1|");
+}

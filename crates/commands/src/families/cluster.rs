@@ -30,7 +30,7 @@ const SUBCOMMANDS: &[Command] = &Group::Cluster.of([
     Command::node("cluster|countkeysinslot", Exactly(3), countkeysinslot).flags(&[Stale])
         .doc("slot", "Counts the keys of a slot that this node leads."),
     Command::node("cluster|getkeysinslot", Exactly(4), getkeysinslot).flags(&[Stale])
-        .cost(Cost::Unbounded).tips(&[Unstable])
+        .cost(Cost::Unbounded).divisible().tips(&[Unstable])
         .doc("slot count", "Lists keys of a slot that this node leads."),
     help("cluster|help"),
 ]);

@@ -8,7 +8,7 @@ pub(super) const COMMANDS: &[Command] = &Group::Generic.of([
     Command::node("scan", AtLeast(2), scan).flags(&[ReadOnly]).cost(Cost::Unbounded)
         .tips(&[Unstable, SpecialRequest, SpecialResponse])
         .doc("cursor [MATCH pattern] [COUNT count] [TYPE type]", "Lists keys a few at a time."),
-    Command::node("keys", Exactly(2), keys).flags(&[ReadOnly]).cost(Cost::Unbounded)
+    Command::node("keys", Exactly(2), keys).flags(&[ReadOnly]).cost(Cost::Unbounded).divisible()
         .category(Category::Dangerous).tips(&[ToAllShards, Unordered])
         .doc("pattern", "Lists all keys that match."),
     Command::node("randomkey", Exactly(1), randomkey).flags(&[ReadOnly])
@@ -25,6 +25,8 @@ pub(super) const COMMANDS: &[Command] = &Group::Generic.of([
 ]);
 
 const DEFAULT_SCAN_COUNT: i64 = 10;
+/// One call holds every group that the node leads, so a larger count is cut to this.
+const MAX_SCAN_COUNT: i64 = 100_000;
 
 fn scan(view: &mut NodeView, mut args: Args, reply: &mut Reply) -> Outcome {
     let cursor = parse_cursor(args.bytes()?).ok_or(CommandError::InvalidCursor)?;
@@ -43,7 +45,7 @@ fn scan(view: &mut NodeView, mut args: Args, reply: &mut Reply) -> Outcome {
     }
 
     let (start, mut found) = (reply.len(), 0);
-    let next = view.scan(cursor, count as usize, |key, value| {
+    let next = view.scan(cursor, count.min(MAX_SCAN_COUNT) as usize, |key, value| {
         let type_name = value.type_name().as_bytes();
         let has_type = wanted_type.is_none_or(|wanted| wanted.eq_ignore_ascii_case(type_name));
         if has_type && glob::matches(pattern, key) {

@@ -48,6 +48,9 @@ pub struct Command {
     pub handler: Handler,
     /// The cost of its plain form. [`Command::cost_of`] also weighs a request's options.
     pub cost: Cost,
+    /// For a [`Handler::Node`] that answers with a list: it may run on one group at a time, with the
+    /// lists then joined, so that it holds up only one.
+    pub is_divisible: bool,
     pub(crate) name: &'static str,
     pub(crate) arity: Arity,
     pub(crate) key_specs: &'static [KeySpec],
@@ -155,6 +158,7 @@ impl Command {
         Self {
             handler,
             cost: Cost::Constant,
+            is_divisible: false,
             name,
             arity,
             key_specs,
@@ -183,6 +187,10 @@ impl Command {
 
     pub(crate) const fn cost(self, cost: Cost) -> Self {
         Self { cost, ..self }
+    }
+
+    pub(crate) const fn divisible(self) -> Self {
+        Self { is_divisible: true, ..self }
     }
 
     pub(crate) const fn tips(self, tips: &'static [Tip]) -> Self {

@@ -1,7 +1,5 @@
 //! Runs a command, such as `DBSIZE` or `FLUSHALL`, on every group that the node leads.
 
-use std::sync::Arc;
-
 use futures::future::join_all;
 use quorate_cluster::run_on_groups;
 use quorate_commands::{Command, CommandError, Cost, NodeHandler};
@@ -12,71 +10,111 @@ use super::claim::{Claim, Verdict};
 use super::desk::Desk;
 use crate::Server;
 
-pub(super) async fn run(
-    server: &Arc<Server>,
-    desk: &mut Desk,
-    request: usize,
-    command: &Command,
-    handler: NodeHandler,
-    deadline: Instant,
-) -> Result<(), CommandError> {
-    let start = desk.reply.len();
-    loop {
-        let (replicas, mut turns) = take_groups(server, deadline).await?;
-        if command.is_write() && !replicas.iter().all(|replica| server.node.has_room(replica)) {
-            return Err(CommandError::DiskFull);
+/// A request for a command with a [`NodeHandler`].
+#[derive(Clone, Copy)]
+pub(super) struct NodeJob {
+    pub command: &'static Command,
+    pub handler: NodeHandler,
+    pub request: usize,
+}
+
+impl NodeJob {
+    /// Leaves no reply behind if it fails.
+    pub async fn run(
+        self,
+        server: &Server,
+        desk: &mut Desk,
+        deadline: Instant,
+    ) -> Result<(), CommandError> {
+        let start = desk.reply.len();
+        let mut news = server.node.news();
+        loop {
+            let verdicts = match server.node.led_groups() {
+                Some(led)
+                    if self.command.is_write()
+                        && !led.iter().all(|it| server.node.has_room(it)) =>
+                {
+                    return Err(CommandError::DiskFull);
+                }
+                Some(led) if self.command.is_divisible && led.len() > 1 => {
+                    self.run_on_each(server, desk, &led).await
+                }
+                Some(led) => self.run_on_all(server, desk, &led).await,
+                None => None,
+            };
+            if verdicts.as_ref().is_some_and(|all| all.iter().all(|it| *it == Verdict::Send)) {
+                return Ok(());
+            }
+            desk.reply.bytes_mut().truncate(start);
+            match verdicts {
+                None => {
+                    _ = timeout_at(deadline, news.changed())
+                        .await
+                        .or(Err(CommandError::ClusterDown))?
+                }
+                Some(_) if !self.command.is_write() && Instant::now() < deadline => {}
+                // A write is not run again: it would answer OK and miss the group that has just left.
+                Some(verdicts)
+                    if self.command.is_write()
+                        && verdicts.iter().any(|it| *it != Verdict::Void) =>
+                {
+                    return Err(CommandError::Uncertain);
+                }
+                Some(_) => return Err(CommandError::TryAgain),
+            }
         }
-        let is_slow = matches!(command.cost_of(desk.input.get(request)), Cost::Unbounded);
+    }
+
+    async fn run_on_each(
+        self,
+        server: &Server,
+        desk: &mut Desk,
+        replicas: &[&Replica],
+    ) -> Option<Vec<Verdict>> {
+        let first = desk.reply.len();
+        let mut verdicts = self.run_on_all(server, desk, &replicas[..1]).await?;
+        for replica in &replicas[1..] {
+            let second = desk.reply.len();
+            verdicts.extend(self.run_on_all(server, desk, &[replica]).await?);
+            if !desk.work(server, true, move |desk| desk.reply.join_arrays(first, second)).await {
+                break;
+            }
+        }
+        Some(verdicts)
+    }
+
+    /// Gives a verdict for each group, or `None`, having done nothing, if one no longer serves.
+    async fn run_on_all(
+        self,
+        server: &Server,
+        desk: &mut Desk,
+        replicas: &[&Replica],
+    ) -> Option<Vec<Verdict>> {
+        // Groups are always taken in the order of their ids, so two such commands cannot deadlock.
+        let mut turns = Vec::new();
+        for replica in replicas {
+            turns.push(replica.turn().await?);
+        }
+        let is_slow = self.command.cost == Cost::Unbounded;
         if is_slow {
             turns.iter_mut().for_each(Turn::seal);
         }
         let now = server.node.platform.world.now_ms();
         let job = move |desk: &mut Desk| {
-            let (request, reply) = (desk.input.get(request), &mut desk.reply);
-            (run_on_groups(&mut turns, now, |view| handler.run(view, request, reply)), turns)
+            let (request, reply) = (desk.input.get(self.request), &mut desk.reply);
+            (run_on_groups(&mut turns, now, |view| self.handler.run(view, request, reply)), turns)
         };
         let (effects, turns) = desk.work(server, is_slow, job).await;
 
-        let judge = |((replica, turn), effect)| {
+        let judge = |((replica, turn), effect): ((&&Replica, Turn), _)| {
             let mut claim = Claim::new(replica, &turn);
-            let ticket = claim.add(turn.open_batch(), effect, command.is_write());
+            let ticket = claim.add(turn.open_batch(), effect, self.command.is_write());
             async move {
                 claim.settle().await;
                 claim.verdict(ticket)
             }
         };
-        let verdicts: Vec<_> = replicas.into_iter().zip(turns).zip(effects).map(judge).collect();
-        let verdicts = join_all(verdicts).await;
-        if verdicts.iter().all(|verdict| *verdict == Verdict::Send) {
-            return Ok(());
-        }
-        desk.reply.bytes_mut().truncate(start);
-        // A write is not run again: it would answer OK and miss the group that has just left.
-        if command.is_write() && verdicts.iter().any(|verdict| *verdict != Verdict::Void) {
-            return Err(CommandError::Uncertain);
-        }
-        if command.is_write() || Instant::now() >= deadline {
-            return Err(CommandError::TryAgain);
-        }
-    }
-}
-
-/// Takes the groups in the order of their ids, so that two such commands cannot deadlock.
-async fn take_groups(
-    server: &Server,
-    deadline: Instant,
-) -> Result<(Vec<&Replica>, Vec<Turn>), CommandError> {
-    let mut news = server.node.news();
-    loop {
-        if let Some(replicas) = server.node.led_groups() {
-            let mut turns = Vec::new();
-            for replica in &replicas {
-                turns.extend(replica.turn().await);
-            }
-            if turns.len() == replicas.len() {
-                return Ok((replicas, turns));
-            }
-        }
-        _ = timeout_at(deadline, news.changed()).await.or(Err(CommandError::ClusterDown))?;
+        let verdicts: Vec<_> = replicas.iter().zip(turns).zip(effects).map(judge).collect();
+        Some(join_all(verdicts).await)
     }
 }

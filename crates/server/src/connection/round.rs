@@ -14,7 +14,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::claim::{Claim, Ticket, Verdict};
 use super::desk::Desk;
-use super::node_command;
+use super::node_command::NodeJob;
 use super::seat::{Job, Seat, is_large};
 use crate::Server;
 use crate::host::split_address;
@@ -227,8 +227,8 @@ impl Round {
             // These two see or change more than one claim covers.
             _ if !self.claims.is_empty() => Err(Stop::Barrier),
             Handler::Node(handler) => {
-                Box::pin(node_command::run(server, desk, index, command, handler, deadline))
-                    .await?;
+                let job = NodeJob { command, handler, request: index };
+                Box::pin(job.run(server, desk, deadline)).await?;
                 Ok(None)
             }
             Handler::Connection(handler) => {
