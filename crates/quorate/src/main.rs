@@ -1,5 +1,6 @@
 //! The `quorate` command.
 
+mod allocator;
 mod config;
 mod dev;
 mod serve;
@@ -52,6 +53,7 @@ fn main() -> ExitCode {
 }
 
 fn run(command: Command) -> anyhow::Result<()> {
+    allocator::configure()?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let result = match command {
         Command::Serve(flags) => runtime.block_on(serve::run(flags)),
