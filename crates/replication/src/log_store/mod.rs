@@ -23,7 +23,7 @@ use crate::{LeadershipId, ReplicaId, wire};
 /// The most that the cache holds. It also drops entries as they age.
 const CACHE_BYTES: usize = 16 << 20;
 /// About the most that goes to a follower in one message, or comes from disk in one read.
-const READ_BYTES: usize = 1 << 20;
+const READ_BYTES: usize = 512 << 10;
 
 #[derive(Clone)]
 pub(crate) struct LogStore {

@@ -6,11 +6,14 @@ use std::time::Duration;
 
 use futures::{FutureExt, StreamExt, stream};
 use openraft::LogIdOptionExt;
+use openraft::raft::AppendEntriesRequest;
 use serde::Serialize;
 
 use super::Replica;
+use super::slice::Slice;
 use crate::peer::link::{Link, Writer};
 use crate::peer::message::{Appended, ReplicaRequest};
+use crate::raft_types::{Types, entry_bytes};
 
 /// A follower takes no more entries while this many committed ones wait for its replay. That slows
 /// the leader, and keeps the time to take over from it short.
@@ -43,12 +46,15 @@ impl Replica {
     }
 
     async fn receive_entries(&self, Link { reader, mut writer }: Link) -> io::Result<()> {
-        let requests = stream::unfold((reader, self.clone()), |(mut reader, replica)| async {
-            let request = reader.receive().await.ok()?;
+        let state = (reader, self.clone(), Slice::default());
+        let requests = stream::unfold(state, |(mut reader, replica, mut slice)| async {
+            slice.give_way().await;
+            let request: AppendEntriesRequest<Types> = reader.receive().await.ok()?;
+            slice.add(request.entries.iter().map(entry_bytes).sum());
             while replica.unapplied_entries() > MAX_UNAPPLIED_ENTRIES {
                 tokio::time::sleep(REPLAY_POLL).await;
             }
-            Some((request, (reader, replica)))
+            Some((request, (reader, replica, slice)))
         });
         let mut results = pin!(self.raft.stream_append(requests).fuse());
         while let Some(first) = results.next().await {

@@ -12,13 +12,12 @@ use openraft::storage::{EntryResponder, RaftStateMachine};
 use openraft::{EntryPayload, RaftSnapshotBuilder};
 
 use super::position::{Assembler, join};
+use super::slice::Slice;
 use super::transfer::Received;
 use super::{Core, Leadership, Outcome};
 use crate::LeadershipId;
 use crate::raft_types::{Entry, LogId, Membership, Types, entry_bytes};
 
-/// Other tasks get a turn after this much replay.
-const SLICE_BYTES: usize = 256 << 10;
 /// A batch of more fragments than this is replayed off the event loop.
 const MAX_INLINE_FRAGMENTS: usize = 4;
 
@@ -75,7 +74,7 @@ impl Applier {
         *self.core.committed.lock() = (position.clone(), guarded.machine.summary());
 
         if opens_leadership && self.is_own_and_current(author) {
-            let leadership = Arc::new(Leadership::new(author, self.core.env.fragment_bytes));
+            let leadership = Arc::new(Leadership::new(author, &self.core.env));
             guarded.machine.begin_leadership();
             leadership.note_open_bytes(guarded.machine.open_batch().len());
             guarded.leadership = Some(leadership.clone());
@@ -121,13 +120,10 @@ impl RaftStateMachine<Types> for Applier {
     where
         S: Stream<Item = io::Result<EntryResponder<Types>>> + Unpin + Send,
     {
-        let mut bytes = 0;
+        let mut slice = Slice::default();
         while let Some((entry, responder)) = entries.try_next().await? {
-            if bytes > SLICE_BYTES {
-                bytes = 0;
-                tokio::task::yield_now().await;
-            }
-            bytes += entry_bytes(&entry);
+            slice.give_way().await;
+            slice.add(entry_bytes(&entry));
             self.apply_entry(entry).await?;
             if let Some(responder) = responder {
                 responder.send(());

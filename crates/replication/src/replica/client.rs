@@ -22,6 +22,7 @@ use tokio::time::{Instant, Sleep, sleep, sleep_until};
 use super::Core;
 use super::apply::SnapshotData;
 use super::pace::BULK_INTERVAL;
+use super::slice::Slice;
 use crate::ReplicaId;
 use crate::peer::link::Link;
 use crate::peer::message::{Appended, ReplicaRequest, Request};
@@ -120,6 +121,7 @@ impl RaftNetworkV2<Types> for Client {
                 waiting_since: Instant::now(),
                 silence: Box::pin(sleep(STREAM_TIMEOUT)),
                 bulk_due: Instant::now(),
+                slice: Slice::default(),
             };
             let answers = stream::try_unfold(Box::new(pipeline), |mut pipeline| async {
                 let answer = pipeline.next_answer().await.map_err(unreachable)?;
@@ -187,6 +189,7 @@ struct Pipeline<'a, S> {
     /// Fires no later than the timeout. Moving it for every answer would cost more.
     silence: Pin<Box<Sleep>>,
     bulk_due: Instant,
+    slice: Slice,
 }
 
 impl<S: Stream<Item = AppendEntriesRequest<Types>> + Unpin> Pipeline<'_, S> {
@@ -196,6 +199,7 @@ impl<S: Stream<Item = AppendEntriesRequest<Types>> + Unpin> Pipeline<'_, S> {
             let is_flushed = self.link.writer.queued_bytes() == 0;
             let wants_request = self.requests.is_some() && (is_flushed || !self.has_sent);
             let next_request = async {
+                self.slice.give_way().await;
                 if !pace.is_prompt(target) && Instant::now() < self.bulk_due {
                     sleep_until(self.bulk_due).await;
                 }
@@ -239,6 +243,7 @@ impl<S: Stream<Item = AppendEntriesRequest<Types>> + Unpin> Pipeline<'_, S> {
             self.waiting_since = now;
         }
         self.link.writer.queue(request);
+        self.slice.add(self.link.writer.queued_bytes());
         self.has_sent = true;
         self.unanswered += 1;
         let is_catching_up = self.link.writer.queued_bytes() >= CATCH_UP_BYTES;

@@ -5,15 +5,18 @@
 
 use std::collections::VecDeque;
 use std::future::poll_fn;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, Ordering};
 use std::task::{Poll, Waker};
 
-use bytes::Bytes;
 use parking_lot::Mutex;
+use quorate_storage::Workers;
 use tokio::sync::{Notify, oneshot};
 use tokio::time::{Instant, timeout_at};
 
+use super::Environment;
 use super::position::Position;
+use super::slice::share;
 use crate::raft_types::Fragment;
 use crate::{BatchNumber, LeadershipId, Machine, Summary, timing};
 
@@ -68,6 +71,7 @@ pub(super) enum Pause {
 pub struct Leadership {
     id: LeadershipId,
     fragment_bytes: usize,
+    workers: Arc<dyn Workers>,
     pauses: AtomicU8,
     batches: Mutex<Batches>,
     /// Wakes the proposer.
@@ -97,9 +101,16 @@ struct Sealed {
 }
 
 impl Leadership {
-    pub(super) fn new(id: LeadershipId, fragment_bytes: usize) -> Self {
+    pub(super) fn new(id: LeadershipId, env: &Environment) -> Self {
         let (pauses, batches, work) = Default::default();
-        Self { id, fragment_bytes, pauses, batches, work }
+        Self {
+            id,
+            fragment_bytes: env.fragment_bytes,
+            workers: env.workers.clone(),
+            pauses,
+            batches,
+            work,
+        }
     }
 
     pub fn id(&self) -> LeadershipId {
@@ -187,7 +198,7 @@ impl Leadership {
             return;
         }
         let room = open.len().min(self.fragment_bytes);
-        let mut rest = Bytes::from(std::mem::replace(open, Vec::with_capacity(room)));
+        let mut rest = share(std::mem::replace(open, Vec::with_capacity(room)), &self.workers);
         let mut batches = self.batches.lock();
         batches.last_sealed = batches.last_sealed.next();
         batches.open_bytes = 0;

@@ -16,6 +16,7 @@ mod pace;
 mod position;
 mod proposer;
 mod rebuild;
+mod slice;
 mod snapshot;
 mod transfer;
 mod turn;

@@ -6,6 +6,7 @@ use std::time::Duration;
 use openraft::raft::ClientWriteResult;
 
 use super::leadership::Pause;
+use super::slice::Slice;
 use super::{Leadership, Replica};
 use crate::raft_types::{Callback, Fragment, Types};
 
@@ -26,11 +27,14 @@ impl Replica {
     }
 
     async fn propose_until_deposed(&self, leadership: &Arc<Leadership>) {
+        let mut slice = Slice::default();
         while !leadership.is_paused(Pause::Deposed) {
             if leadership.take_rejection() {
                 tokio::time::sleep(RETRY_DELAY).await;
             } else if let Some(fragment) = leadership.next_proposal() {
+                slice.add(fragment.bytes.len());
                 self.propose(leadership, fragment).await;
+                slice.give_way().await;
             } else if leadership.should_seal() {
                 let mut guarded = self.core.machine.lock().await;
                 if !guarded.leadership.as_ref().is_some_and(|it| Arc::ptr_eq(it, leadership)) {
