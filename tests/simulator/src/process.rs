@@ -22,7 +22,7 @@ use crate::clock::now_ms;
 /// A process with no input is stepped this often, so its timers may fire this late.
 const IDLE_STEP_MS: u64 = 4;
 /// More than this in one step is a loop that never waits.
-const MAX_POLLS: u64 = 1_000_000;
+const MAX_POLLS: u64 = 200_000;
 
 pub(crate) struct Process {
     runtime: Runtime,

@@ -34,6 +34,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::watch::Sender;
 
 use self::apply::Applier;
+use self::leadership::Pause;
 pub use self::leadership::{Leadership, Outcome, Progress};
 use self::pace::Pace;
 use self::position::Position;
@@ -196,13 +197,21 @@ impl Replica {
     }
 
     /// Whether no other leader can have committed anything before this call.
+    ///
+    /// If that cannot be shown, commands are held until the lease is next looked at.
     pub async fn still_leads(&self, leadership: &Leadership) -> bool {
         let option = match self.core.env.reads {
             ReadMode::Lease => LinearizerOption::new(Some(timing::READ_LEASE), true),
             ReadMode::Quorum => ReadPolicy::ReadIndex.into(),
         };
         let granted = self.raft.get_local_read_linearizer(option).await;
-        granted.is_ok_and(|read| *read.read_log_id().committed_leader_id() == leadership.id())
+        let leads =
+            granted.is_ok_and(|read| *read.read_log_id().committed_leader_id() == leadership.id());
+        // A refusal can come at once, and the caller would then try again without ever waiting.
+        if !leads && leadership.set_pause(Pause::LeaseLapsed, true) {
+            self.core.announce();
+        }
+        leads
     }
 
     fn metrics<T>(&self, read: impl FnOnce(&RaftMetrics<Types>) -> T) -> T {
