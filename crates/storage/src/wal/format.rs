@@ -61,7 +61,7 @@ pub(super) enum Kind {
     /// A log entry at `index`.
     Entry = 1,
     /// All else about a group: its entries end before `index`. The payload is the index that they
-    /// start at, then the owner's state.
+    /// start at, the segment in which they last changed, and the owner's state.
     State = 2,
     /// Says only how far the segment was synced.
     Mark = 3,

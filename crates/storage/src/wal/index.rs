@@ -24,6 +24,8 @@ pub(super) struct GroupIndex {
     /// The index of `locations[0]`. It passes `start` only if entries are missing.
     first: u64,
     locations: VecDeque<Location>,
+    /// The segment in which entries were last appended or cut off.
+    pub changed_in: u64,
     pub state: Vec<u8>,
 }
 
@@ -36,10 +38,19 @@ impl GroupIndex {
         self.first == self.start
     }
 
+    /// The segments that recovering these entries takes. The last only says where the one before it
+    /// ends. Later ones are not among them, so a group that cannot purge holds up no other.
+    pub fn segments(&self) -> Range<u64> {
+        self.locations
+            .front()
+            .map_or(0..0, |first| first.generation..self.changed_in.saturating_add(2))
+    }
+
     /// Adds an entry, in place of any at or after its index.
     pub fn push(&mut self, index: u64, location: Location) {
         self.end_at(index);
         self.locations.push_back(location);
+        self.changed_in = location.generation;
     }
 
     /// Makes `index` the next to be appended.
@@ -50,6 +61,11 @@ impl GroupIndex {
             self.locations.clear();
             self.first = index;
         }
+    }
+
+    pub fn forget_entries(&mut self) {
+        self.first = self.range().end;
+        self.locations.clear();
     }
 
     pub fn start_at(&mut self, index: u64) {

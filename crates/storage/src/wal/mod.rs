@@ -153,8 +153,12 @@ impl Wal {
     /// Queues, as one atomic change, the owner's state and the range of entries that it keeps.
     pub fn set_state(&self, group: GroupId, keep: Range<u64>, state: Vec<u8>) {
         let mut log = self.0.log.lock();
-        log.make_room(&[&keep.start.to_le_bytes(), &state], self.0.options);
+        log.make_room(&[&[0; 16], &state], self.0.options);
+        let generation = log.stamp.generation;
         let index = log.groups.entry(group).or_default();
+        if keep.end != index.range().end {
+            index.changed_in = generation;
+        }
         index.end_at(keep.end);
         index.start_at(keep.start);
         index.state = state;
@@ -198,8 +202,8 @@ impl Wal {
             if bytes >= max_bytes || end >= log.synced {
                 break;
             }
-            let oldest = log.segments[0].stamp.generation;
-            wanted.push((log.segments[(location.generation - oldest) as usize].clone(), location));
+            let at = log.segments.partition_point(|it| it.stamp.generation < location.generation);
+            wanted.push((log.segments[at].clone(), location));
             bytes += location.size as usize;
         }
         drop(log);
@@ -291,8 +295,10 @@ impl Log {
 
     fn push_state(&mut self, group: GroupId) {
         let index = &self.groups[&group];
-        let (start, end, state) = (index.start, index.range().end, index.state.clone());
-        self.push(Kind::State, group, end, &[&start.to_le_bytes(), &state]);
+        let payload =
+            [&index.start.to_le_bytes()[..], &index.changed_in.to_le_bytes(), &index.state]
+                .concat();
+        self.push(Kind::State, group, index.range().end, &[&payload]);
     }
 
     fn push(&mut self, kind: Kind, group: GroupId, index: u64, payload: &[&[u8]]) -> Location {

@@ -27,12 +27,7 @@ pub(super) fn recover(disk: &dyn Disk) -> io::Result<Recovered> {
         .filter_map(|name| name.strip_suffix(".log")?.parse().ok())
         .collect();
     generations.sort_unstable();
-    let (Some(&first), Some(&last)) = (generations.first(), generations.last()) else {
-        return Err(damaged("the log's segments are missing"));
-    };
-    if last - first != generations.len() as u64 - 1 {
-        return Err(damaged("a segment of the log is missing"));
-    }
+    let last = *generations.last().ok_or_else(|| damaged("the log's segments are missing"))?;
 
     let mut log = Recovered::default();
     for generation in generations {
@@ -57,7 +52,8 @@ impl Recovered {
         if bytes.len() < size as usize {
             return Err(damaged("it has been cut short"));
         }
-        if !self.segments.is_empty() && previous_end != self.end {
+        let follows = self.segments.back().is_some_and(|it| it.stamp.generation + 1 == generation);
+        if follows && previous_end != self.end {
             return Err(damaged(format!("the segment before is damaged at byte {}", self.end)));
         }
 
@@ -97,10 +93,17 @@ impl Recovered {
                 self.groups.entry(head.group).or_default().push(head.index, location);
             }
             Kind::State => {
-                let (start, state) = frame.payload.split_first_chunk().ok_or_else(malformed)?;
+                let (start, rest) = frame.payload.split_first_chunk().ok_or_else(malformed)?;
+                let (changed_in, state) = rest.split_first_chunk().ok_or_else(malformed)?;
                 let group = self.groups.entry(head.group).or_default();
+                let changed_in = u64::from_le_bytes(*changed_in);
+                if ![group.changed_in, generation].contains(&changed_in) {
+                    // That segment is gone, which is right only if a purge further on says so.
+                    group.forget_entries();
+                }
                 group.end_at(head.index);
                 group.start_at(u64::from_le_bytes(*start));
+                group.changed_in = changed_in;
                 group.state = state.to_vec();
             }
             Kind::Mark | Kind::Seal => {}

@@ -180,21 +180,21 @@ impl Wal {
     fn free_segments(&self) -> io::Result<()> {
         loop {
             let mut log = self.0.log.lock();
-            let Some(oldest) = log.segments.front() else { return Ok(()) };
-            let generation = oldest.stamp.generation;
-            let is_needed = generation >= log.synced.generation
-                || log.trimmed > log.synced
-                || Arc::strong_count(oldest) > 1
-                || log.groups.values().any(|group| group.last_before(generation + 1).is_some());
-            if is_needed {
-                return Ok(());
-            }
-            let oldest = log.segments.pop_front().expect("it has a front");
+            let is_free = |segment: &Arc<Segment>| {
+                let generation = segment.stamp.generation;
+                generation < log.synced.generation
+                    && log.trimmed <= log.synced
+                    && Arc::strong_count(segment) == 1
+                    && !log.groups.values().any(|group| group.segments().contains(&generation))
+            };
+            let free = log.segments.iter().position(is_free);
+            let Some(free) = free.and_then(|at| log.segments.remove(at)) else { return Ok(()) };
+            let generation = free.stamp.generation;
             let is_wanted = log.spares.paths.len() < self.0.options.max_spares.max(WANTED_SPARES);
             let spare = log.spares.new_path();
             drop(log);
 
-            if is_wanted && oldest.file.size()? == u64::from(self.0.options.segment_bytes) {
+            if is_wanted && free.file.size()? == u64::from(self.0.options.segment_bytes) {
                 self.0.disk.rename(&segment_path(generation), &spare)?;
                 self.0.log.lock().spares.paths.push(spare);
             } else {

@@ -4,9 +4,9 @@ use std::pin::pin;
 use std::sync::atomic::Ordering::SeqCst;
 use std::task::{Context, Poll, Waker};
 
-use quorate_storage::Wal;
+use quorate_storage::{GroupId, Wal};
 
-use crate::directory::{Directory, GROUP, Receipt, append, assert_holds};
+use crate::directory::{Directory, GROUP, Receipt, append, assert_damage, assert_holds};
 
 fn failure(wal: &Wal) -> Option<String> {
     match pin!(wal.failure()).poll(&mut Context::from_waker(Waker::noop())) {
@@ -111,4 +111,31 @@ fn a_full_disk_is_reported_while_a_spare_remains_and_until_there_is_room() {
     directory.faults.is_full.store(false, SeqCst);
     wal.maintain();
     assert!(!wal.is_full());
+}
+
+#[test]
+fn a_group_that_cannot_purge_keeps_only_its_own_segments() {
+    let (directory, stuck) = (Directory::new(), GroupId(GROUP.0 + 1));
+    let mut wal = directory.create_log();
+    wal.append(stuck, 0, &[b"kept"]);
+    wal.append(stuck, 1, &[b"cut off later"]);
+    let mut replaced_in = None;
+    for round in 0..20 {
+        assert!(append(&wal, 20).is_synced());
+        if round == 1 {
+            wal.set_state(stuck, 0..1, Vec::new());
+            wal.append(stuck, 1, &[b"in its place"]);
+            assert!(Receipt::ask(&wal).is_synced());
+            replaced_in = directory.segments().pop();
+        }
+        let end = wal.range(GROUP).end;
+        wal.set_state(GROUP, end..end, Vec::new());
+        wal.maintain();
+        wal = directory.open_log().unwrap();
+    }
+    assert!(directory.segments().len() <= 9, "{:?}", directory.segments());
+    assert_eq!(wal.read(stuck, 0..2, usize::MAX).unwrap(), [b"kept".as_slice(), b"in its place"]);
+
+    std::fs::remove_file(replaced_in.unwrap()).unwrap();
+    assert_damage(directory.open_log(), "the segment in which an entry was replaced");
 }
