@@ -1,5 +1,6 @@
 """A bare connection, for exact bytes and for bulk loads."""
 
+import select
 import socket
 from contextlib import AbstractContextManager, suppress
 
@@ -42,6 +43,10 @@ class Wire(AbstractContextManager["Wire"]):
     def call(self, *words: bytes | str) -> bytes:
         self.send(encode(*words))
         return self.reply()
+
+    def is_answered(self, within_s: float) -> bool:
+        """Whether any byte arrives, for a connection whose earlier replies have been read."""
+        return bool(select.select([self._socket], [], [], within_s)[0])
 
     def is_closed(self) -> bool:
         """Wait for the next byte, and tell whether the end of the connection came instead."""

@@ -1,5 +1,6 @@
 //! Seals a leader's batches when the pipeline has room, and gives them to Raft in order.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -27,16 +28,18 @@ impl Replica {
     }
 
     async fn propose_until_deposed(&self, leadership: &Arc<Leadership>) {
-        let mut slice = Slice::default();
         while !leadership.is_paused(Pause::Deposed) {
-            if leadership.take_rejection() {
-                tokio::time::sleep(RETRY_DELAY).await;
-            } else if let Some(fragment) = leadership.next_proposal() {
-                slice.add(fragment.bytes.len());
-                self.propose(leadership, fragment).await;
-                slice.give_way().await;
-            } else if leadership.should_seal() {
-                let mut guarded = self.core.machine.lock().await;
+            self.propose_sealed(leadership).await;
+            if leadership.should_seal() {
+                // A slow command ahead in the queue seals what came before it, which must not wait.
+                let mut lock = pin!(self.core.machine.lock());
+                let mut guarded = loop {
+                    tokio::select! {
+                        biased;
+                        guarded = &mut lock => break guarded,
+                        () = leadership.work.notified() => self.propose_sealed(leadership).await,
+                    }
+                };
                 if !guarded.leadership.as_ref().is_some_and(|it| Arc::ptr_eq(it, leadership)) {
                     return;
                 }
@@ -44,6 +47,20 @@ impl Replica {
             } else {
                 leadership.work.notified().await;
             }
+        }
+    }
+
+    async fn propose_sealed(&self, leadership: &Arc<Leadership>) {
+        let mut slice = Slice::default();
+        while !leadership.is_paused(Pause::Deposed) {
+            if leadership.take_rejection() {
+                tokio::time::sleep(RETRY_DELAY).await;
+                continue;
+            }
+            let Some(fragment) = leadership.next_proposal() else { return };
+            slice.add(fragment.bytes.len());
+            self.propose(leadership, fragment).await;
+            slice.give_way().await;
         }
     }
 

@@ -1,9 +1,11 @@
 //! Runs a command, such as `DBSIZE` or `FLUSHALL`, on every group that the node leads.
 
+use futures::FutureExt;
 use futures::future::join_all;
 use quorate_cluster::run_on_groups;
 use quorate_commands::{Command, CommandError, Cost, NodeHandler};
 use quorate_replication::{Replica, Turn};
+use tokio::task::unconstrained;
 use tokio::time::{Instant, timeout_at};
 
 use super::claim::{Claim, Verdict};
@@ -90,11 +92,7 @@ impl NodeJob {
         desk: &mut Desk,
         replicas: &[&Replica],
     ) -> Option<Vec<Verdict>> {
-        // Groups are always taken in the order of their ids, so two such commands cannot deadlock.
-        let mut turns = Vec::new();
-        for replica in replicas {
-            turns.push(replica.turn().await?);
-        }
+        let mut turns = take_all(replicas).await?;
         let is_slow = self.command.cost == Cost::Unbounded;
         if is_slow {
             turns.iter_mut().for_each(Turn::seal);
@@ -116,5 +114,23 @@ impl NodeJob {
         };
         let verdicts: Vec<_> = replicas.iter().zip(turns).zip(effects).map(judge).collect();
         Some(join_all(verdicts).await)
+    }
+}
+
+/// Never waits for one group while holding another, which would spread a slow command's stall.
+async fn take_all(replicas: &[&Replica]) -> Option<Vec<Turn>> {
+    let mut awaited: Option<(usize, Turn)> = None;
+    'attempts: loop {
+        let mut turns = Vec::new();
+        for (index, replica) in replicas.iter().enumerate() {
+            let held = awaited.take_if(|(at, _)| *at == index).map(|(_, turn)| Some(turn));
+            let Some(turn) = held.or_else(|| unconstrained(replica.turn()).now_or_never()) else {
+                drop((turns, awaited));
+                awaited = Some((index, replica.turn().await?));
+                continue 'attempts;
+            };
+            turns.push(turn?);
+        }
+        return Some(turns);
     }
 }
