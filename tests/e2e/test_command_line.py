@@ -65,6 +65,7 @@ def test_dev_leaves_no_node_behind_when_a_port_is_in_use(lab: Lab) -> None:
         wait_until("dev gives up", lambda: not dev.descendants() and not dev.running)
     assert dev.wait() > 0
     assert "in use" in dev.output()
+    assert not (lab.home / "dev").exists()
     for port in ports:
         with pytest.raises(ConnectionRefusedError):
             socket.create_connection((LOOPBACK.ip, port))

@@ -120,3 +120,10 @@ def test_a_wildcard_address_with_none_to_advertise(node: QuorateNode) -> None:
     node.listen = f"0.0.0.0:{node.port}"
     node.set_secrets(token_hex(), token_hex())
     assert "advertise" in refused_start(node)
+
+
+def test_a_secret_of_the_wrong_type_is_not_repeated(node: QuorateNode) -> None:
+    node.settings["password"] = 918273645
+    line = refused_start(node)
+    assert "password" in line
+    assert "918273645" not in line

@@ -3,6 +3,8 @@
 use quorate_keyspace::{MAX_KEY_BYTES, Slot};
 use quorate_resp::{MAX_REPLY_BYTES, ReplyTooLarge, Request};
 
+use crate::session::MAX_LABEL_BYTES;
+
 /// How much of a client's input an error repeats.
 const QUOTED_BYTES: usize = 128;
 
@@ -54,6 +56,8 @@ pub enum CommandError {
     // Sizes.
     #[error("ERR key exceeds maximum allowed size ({MAX_KEY_BYTES} bytes)")]
     KeyTooLong,
+    #[error("ERR client name or attribute exceeds maximum allowed size ({MAX_LABEL_BYTES} bytes)")]
+    LabelTooLong,
     #[error("ERR string exceeds maximum allowed size (proto-max-bulk-len)")]
     StringTooLong,
     #[error("ERR reply exceeds maximum allowed size ({MAX_REPLY_BYTES} bytes)")]

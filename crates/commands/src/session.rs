@@ -2,6 +2,9 @@
 
 use quorate_resp::Protocol;
 
+/// The longest name, library name or library version.
+pub(crate) const MAX_LABEL_BYTES: usize = 4096;
+
 /// One connection's state. Only `Handler::Connection` commands change it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Session {

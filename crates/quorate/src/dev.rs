@@ -2,6 +2,7 @@
 //!
 //! Each node stops when its standard input closes, so none outlives this process.
 
+use std::net::Ipv4Addr;
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::Stdio;
@@ -15,9 +16,9 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
-use crate::config::ADMIN_PORT_OFFSET;
+use crate::config::{ADMIN_PORT_OFFSET, PEER_PORT_OFFSET};
 
-const HOST: &str = "127.0.0.1";
+const HOST: Ipv4Addr = Ipv4Addr::LOCALHOST;
 const READY_POLL: Duration = Duration::from_millis(50);
 /// Long enough to watch a failover.
 const RESTART_DELAY: Duration = Duration::from_secs(3);
@@ -41,6 +42,12 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
     let bootstrap = ports.iter().map(|port| format!("{HOST}:{port}")).collect::<Vec<_>>().join(",");
     let dirs: Vec<_> = ports.iter().map(|port| flags.dir.join(format!("node-{port}"))).collect();
     check_same_nodes(&flags, &dirs)?;
+    // The other nodes would leave directories behind before one found its port in use.
+    for port in
+        ports.iter().flat_map(|port| [*port, port + ADMIN_PORT_OFFSET, port + PEER_PORT_OFFSET])
+    {
+        crate::serve::listen("a node", (HOST, port).into())?;
+    }
 
     let stop = watch::Sender::new(false);
     let mut nodes = JoinSet::new();

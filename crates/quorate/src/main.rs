@@ -34,6 +34,8 @@ fn main() -> ExitCode {
     let command = Cli::parse().command;
     let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| DEFAULT_LOG.into());
     let logs = tracing_subscriber::fmt().with_env_filter(filter).with_target(false);
+    // Reporting that standard error is full or closed would panic.
+    let logs = logs.log_internal_errors(false);
     logs.with_writer(std::io::stderr).with_ansi(std::io::stderr().is_terminal()).init();
 
     // tokio would let the other tasks go on, and a node with a broken invariant must not.

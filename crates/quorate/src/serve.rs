@@ -7,7 +7,7 @@ use anyhow::{Context, anyhow};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use quorate_cluster::{Node, Platform, RealWorld};
 use quorate_replication::Tcp;
-use quorate_server::{Server, admin_router};
+use quorate_server::{Server, serve_admin};
 use quorate_storage::{LocalDisk, ThreadPool};
 use tokio::net::{TcpListener, TcpSocket};
 
@@ -36,7 +36,7 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
 
     let node = Node::new(platform, config.node, Box::new(peers));
     let server = Server::start(node.clone(), config.server, Box::new(clients));
-    tokio::spawn(axum::serve(admin, admin_router(server.clone())).into_future());
+    tokio::spawn(serve_admin(server.clone(), Box::new(admin)));
     let serve = async {
         node.start().await.with_context(in_dir)?;
         let addresses = &node.settings.addresses;
@@ -51,7 +51,7 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn listen(purpose: &str, address: SocketAddr) -> anyhow::Result<TcpListener> {
+pub fn listen(purpose: &str, address: SocketAddr) -> anyhow::Result<TcpListener> {
     let bind = || {
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
         socket.set_reuseaddr(true)?;

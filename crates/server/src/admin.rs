@@ -1,7 +1,8 @@
-//! The admin HTTP API. `docs/admin-api.md` describes it.
+//! The admin HTTP API. `docs/operations.md` describes it.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use axum::extract::{Request, State};
 use axum::http::{StatusCode, header};
@@ -9,14 +10,41 @@ use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Json, Router};
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use quorate_replication::Listener;
 use serde_json::{Value, json};
+use tokio::sync::Semaphore;
 
 use crate::Server;
 
 type Shared = State<Arc<Server>>;
-type Answer = Result<Json<Value>, Response>;
+type Refusal = (StatusCode, Json<Value>);
+type Answer = Result<Json<Value>, Refusal>;
 
-pub fn admin_router(server: Arc<Server>) -> Router {
+/// Admin connections get only this many of the node's file descriptors.
+const MAX_CONNECTIONS: usize = 128;
+const IDLE_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// Answers the admin API for as long as it is polled.
+pub async fn serve_admin(server: Arc<Server>, mut listener: Box<dyn Listener>) {
+    let service = TowerToHyperService::new(router(server));
+    let connections = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+    let mut http = http1::Builder::new();
+    http.timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT);
+    loop {
+        let permit = connections.clone().acquire_owned().await.expect("it is never closed");
+        let connection =
+            http.serve_connection(TokioIo::new(listener.next().await.0), service.clone());
+        tokio::spawn(async move {
+            _ = connection.await;
+            drop(permit);
+        });
+    }
+}
+
+fn router(server: Arc<Server>) -> Router {
     Router::new()
         .route("/v1/cluster", get(cluster))
         .route("/v1/node", get(node))
@@ -28,11 +56,11 @@ pub fn admin_router(server: Arc<Server>) -> Router {
         .with_state(server)
 }
 
-fn error(status: StatusCode, message: &str) -> Response {
-    (status, Json(json!({ "error": message }))).into_response()
+fn error(status: StatusCode, message: &str) -> Refusal {
+    (status, Json(json!({ "error": message })))
 }
 
-fn starting() -> Response {
+fn starting() -> Refusal {
     error(StatusCode::SERVICE_UNAVAILABLE, "the node is still starting")
 }
 
@@ -44,7 +72,7 @@ async fn require_token(State(server): Shared, request: Request, next: Next) -> R
         return next.run(request).await;
     }
     let refusal = error(StatusCode::UNAUTHORIZED, "send the password as a bearer token");
-    ([(header::WWW_AUTHENTICATE, "Bearer")], refusal).into_response()
+    (refusal.0, [(header::WWW_AUTHENTICATE, "Bearer")], refusal.1).into_response()
 }
 
 async fn ready(State(server): Shared) -> (StatusCode, &'static str) {

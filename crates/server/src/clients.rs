@@ -85,6 +85,10 @@ impl Clients {
         self.buffer_bytes.load(Relaxed)
     }
 
+    pub fn output_bytes(&self) -> usize {
+        self.output_bytes.load(Relaxed)
+    }
+
     /// Records what a connection holds. Gives false if it has grown when the node has no room.
     pub fn account(&self, entry: &Entry, buffer_bytes: usize, output_bytes: usize) -> bool {
         let update = |total: &AtomicUsize, own: &AtomicUsize, now: usize| {
@@ -102,7 +106,7 @@ impl Clients {
 
     /// Whether a connection with this much unsent may run more commands.
     pub fn may_run(&self, output_bytes: usize) -> bool {
-        output_bytes <= SMALL_BYTES || self.output_bytes.load(Relaxed) < PAUSE_OUTPUT_BYTES
+        output_bytes <= SMALL_BYTES || self.output_bytes() < PAUSE_OUTPUT_BYTES
     }
 
     /// One connection, or all of them.

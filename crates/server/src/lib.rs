@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-pub use admin::admin_router;
+pub use admin::serve_admin;
 use quorate_cluster::Node;
 use quorate_replication::Listener;
 use sha2::{Digest, Sha256};
@@ -82,7 +82,9 @@ impl Server {
             sleep(LINGER).await;
         }
         let answered = async {
-            while self.busy_connections.load(Ordering::Relaxed) > 0 {
+            while self.busy_connections.load(Ordering::Relaxed) > 0
+                || self.clients.output_bytes() > 0
+            {
                 sleep(Duration::from_millis(1)).await;
             }
         };

@@ -7,6 +7,7 @@ use super::prelude::*;
 use crate::Client;
 use crate::args::Keyword;
 use crate::error::quote;
+use crate::session::MAX_LABEL_BYTES;
 use crate::table::Flag;
 
 const OUTSIDE_SCRIPTS: &[Flag] = &[NoScript, Loading, Stale];
@@ -72,6 +73,9 @@ pub(super) fn client_name(text: &[u8]) -> Result<String, CommandError> {
 
 /// Text that cannot break a line of `CLIENT LIST` into other fields.
 fn label(text: &[u8], subject: &[u8]) -> Result<String, CommandError> {
+    if text.len() > MAX_LABEL_BYTES {
+        return Err(CommandError::LabelTooLong);
+    }
     if !text.iter().all(u8::is_ascii_graphic) {
         return Err(CommandError::InvalidLabel(quote(subject)));
     }

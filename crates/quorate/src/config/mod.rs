@@ -11,14 +11,15 @@ use bytesize::ByteSize;
 use quorate_cluster::{Addresses, Seeds, Settings};
 use quorate_replication::ReadMode;
 use quorate_server::ServerSettings;
-use serde::Deserialize;
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
 
 use self::address::Address;
 
 const DEFAULT_LISTEN: &str = "127.0.0.1:7000";
 const DEFAULT_DIR: &str = "quorate-data";
 pub const ADMIN_PORT_OFFSET: u16 = 1000;
-const PEER_PORT_OFFSET: u16 = 10_000;
+pub const PEER_PORT_OFFSET: u16 = 10_000;
 /// Every group costs each of its nodes heartbeats, connections and a table of slots.
 const MAX_GROUPS: u16 = 256;
 const MIN_LOG_BUDGET: ByteSize = ByteSize::mib(1);
@@ -69,11 +70,18 @@ struct File {
     groups: Option<u16>,
     replicas: Option<NonZeroU8>,
     insecure: bool,
+    #[serde(deserialize_with = "secret")]
     password: Option<String>,
+    #[serde(deserialize_with = "secret")]
     cluster_secret: Option<String>,
     reads: ReadMode,
     log_budget: Option<ByteSize>,
     max_clients: Option<NonZeroUsize>,
+}
+
+/// serde's own complaint would quote the value.
+fn secret<'de, D: Deserializer<'de>>(value: D) -> Result<Option<String>, D::Error> {
+    String::deserialize(value).map(Some).map_err(|_| D::Error::custom("it must be a quoted string"))
 }
 
 pub struct Config {

@@ -18,6 +18,7 @@ use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use quorate_storage::GroupId;
 use serde::de::DeserializeOwned;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use self::handshake::{Role, shake};
 use self::link::{Link, within};
@@ -30,6 +31,8 @@ use crate::{Identity, NodeId, Replica};
 /// is noticed quickly.
 const CONNECT_TIMEOUT: Duration = Duration::from_millis(500);
 const ACCEPT_TIMEOUT: Duration = Duration::from_secs(5);
+/// Strangers get only this many of the node's file descriptors.
+const MAX_HANDSHAKES: usize = 64;
 const MAX_IDLE_LINKS: usize = 16;
 
 /// What a node offers its peers.
@@ -161,21 +164,29 @@ impl Peers {
         mut listener: Box<dyn Listener>,
         service: Arc<dyn PeerService>,
     ) {
+        let handshakes = Arc::new(Semaphore::new(MAX_HANDSHAKES));
         loop {
+            let permit = handshakes.clone().acquire_owned().await.expect("it is never closed");
             let (socket, from) = listener.next().await;
             let (peers, service) = (self.clone(), service.clone());
             tokio::spawn(async move {
-                if let Err(error) = peers.answer(Link::new(socket), &*service).await {
+                if let Err(error) = peers.answer(Link::new(socket), permit, &*service).await {
                     tracing::debug!(%from, %error, "a peer's connection ended");
                 }
             });
         }
     }
 
-    async fn answer(&self, mut link: Link, service: &dyn PeerService) -> io::Result<()> {
+    async fn answer(
+        &self,
+        mut link: Link,
+        handshake: OwnedSemaphorePermit,
+        service: &dyn PeerService,
+    ) -> io::Result<()> {
         let ours = self.identity.get().copied();
         let theirs = within(ACCEPT_TIMEOUT, shake(&mut link, Role::Listener, &self.secret, ours));
         let member = self.member(theirs.await?);
+        drop(handshake);
         loop {
             match link.reader.receive().await? {
                 Request::Node(request) => {

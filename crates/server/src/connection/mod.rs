@@ -22,7 +22,7 @@ use quorate_commands::CommandError;
 use quorate_replication::Socket;
 use quorate_resp::{Limits, Reply};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use self::desk::Desk;
 use self::outbox::Outbox;
@@ -92,15 +92,30 @@ impl Connection {
             }
             if self.desk.session.closing {
                 self.send_replies()?;
-                return self.send_until(|connection| connection.outbox.len() == 0).await;
+                return self.close().await;
             }
         }
+    }
+
+    async fn close(&mut self) -> io::Result<()> {
+        self.send_until(|connection| connection.outbox.len() == 0).await?;
+        self.socket.shutdown().await?;
+        // Closing with input unread would reset the connection, and discard replies on their way.
+        let mut unread = vec![0; 4 * MIN_READ_BYTES];
+        let discard = async {
+            while self.socket.read(&mut unread).await? > 0 {
+                self.server.gate.pay(0, unread.len()).await;
+            }
+            Ok(())
+        };
+        timeout(STALL_TIMEOUT, discard).await?
     }
 
     async fn answer_parsed(&mut self) -> io::Result<()> {
         let (mut next, count) = (0, self.desk.input.len());
         let mut unpaid_bytes = 0;
         while next < count && !self.desk.session.closing {
+            self.send_ready().await?;
             if !self.may_run() {
                 self.send_until(Self::may_run).await?;
             }
@@ -156,15 +171,27 @@ impl Connection {
     async fn send_until(&mut self, is_done: impl Fn(&Self) -> bool) -> io::Result<()> {
         while !is_done(self) {
             let sent = timeout(STALL_TIMEOUT, self.socket.write(self.outbox.front())).await;
-            let sent = sent.inspect_err(|_| {
-                tracing::warn!(
-                    client = self.desk.session.id,
-                    "closing a client that does not read its replies"
-                );
-            });
-            self.note_sent(sent??).await?;
+            self.note_sent(sent.map_err(|_| self.stalled())??).await?;
         }
         Ok(())
+    }
+
+    /// Sends what the socket takes now, and has the task woken when it takes more.
+    async fn send_ready(&mut self) -> io::Result<()> {
+        while self.outbox.len() > 0
+            && let Poll::Ready(sent) = poll!(pin!(self.socket.write(self.outbox.front())))
+        {
+            self.note_sent(sent?).await?;
+        }
+        Ok(())
+    }
+
+    fn stalled(&self) -> io::Error {
+        tracing::warn!(
+            client = self.desk.session.id,
+            "closing a client that does not read its replies"
+        );
+        io::ErrorKind::TimedOut.into()
     }
 
     async fn note_sent(&mut self, bytes: usize) -> io::Result<()> {
@@ -179,16 +206,11 @@ impl Connection {
     async fn read(&mut self) -> io::Result<bool> {
         self.make_room().await?;
         loop {
-            if self.outbox.len() > 0
-                && let Poll::Ready(sent) = poll!(pin!(self.socket.write(self.outbox.front())))
-            {
-                self.note_sent(sent?).await?;
-                continue;
-            }
+            self.send_ready().await?;
             let input = self.desk.input.bytes_mut();
             let Poll::Ready(bytes) = poll!(pin!(self.socket.read_buf(input))) else {
+                self.wait_for_socket().await?;
                 // Thousands of connections can wake at once, so each pays before its system call.
-                pending!();
                 self.server.gate.pay(0, 0).await;
                 continue;
             };
@@ -199,6 +221,18 @@ impl Connection {
             }
             return Ok(bytes > 0);
         }
+    }
+
+    /// Waits for the task to be woken. A client that sits on the room that others need is dropped.
+    async fn wait_for_socket(&mut self) -> io::Result<()> {
+        if self.outbox.len() <= SMALL_BYTES {
+            pending!();
+            return Ok(());
+        }
+        let mut stall = pin!(sleep(STALL_TIMEOUT));
+        _ = poll!(&mut stall);
+        pending!();
+        if stall.is_elapsed() && !self.may_run() { Err(self.stalled()) } else { Ok(()) }
     }
 
     /// Room grows with the bytes that have arrived, never with a length that they declare.
