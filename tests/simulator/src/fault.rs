@@ -62,10 +62,7 @@ pub(crate) const FAULTS: &[Fault] = &[
         .until(|cluster, host| cluster.host_mut(host).is_paused = false),
     // The network. Clients reach every node, whatever is cut between nodes. The amount of `cut`
     // and `split` is the number of a second node.
-    Fault::new("isolate", 7, |cluster, host, _| {
-        sever(cluster, |from, to| from == host || to == host)
-    })
-    .until(mend),
+    Fault::new("isolate", 7, |cluster, host, _| isolate(cluster, host)).until(mend),
     Fault::new("mute", 2, |cluster, host, _| sever(cluster, |from, _| from == host)).until(mend),
     Fault::new("deafen", 3, |cluster, host, _| sever(cluster, |_, to| to == host)).until(mend),
     Fault::new("cut", 2, |cluster, host, other| {
@@ -86,13 +83,17 @@ pub(crate) const FAULTS: &[Fault] = &[
     .until(|cluster, host| _ = cluster.wires.links().delays_ms.remove(&host)),
     Fault::new("disconnect", 3, |cluster, host, _| cluster.wires.links().disconnect(host)),
     // Clocks. Drift is in thousandths, and goes past the lease's margin only for quorum reads.
-    Fault::new("drift", 3, |cluster, host, drift| {
-        let limit = if cluster.shape.reads == ReadMode::Lease { LEASE_DRIFT } else { i64::MAX };
-        cluster.host_mut(host).clock_rate =
-            TRUE_RATE.saturating_add_signed(drift.clamp(-limit, limit));
+    Fault::new("drift", 3, drift).by(-950..=1500).until(|cluster, host| drift(cluster, host, 0)),
+    // A leader with a slow clock is the last to learn that it has been replaced.
+    Fault::new("isolate-and-drift", 5, |cluster, host, amount| {
+        isolate(cluster, host);
+        drift(cluster, host, amount);
     })
-    .by(-950..=1500)
-    .until(|cluster, host| cluster.host_mut(host).clock_rate = TRUE_RATE),
+    .by(-950..=-500)
+    .until(|cluster, host| {
+        mend(cluster, host);
+        drift(cluster, host, 0);
+    }),
     Fault::new("jump", 2, |cluster, host, jump_ms| {
         cluster.host_mut(host).wall_clock.offset_ms.fetch_add(jump_ms, Relaxed);
     })
@@ -167,6 +168,16 @@ fn sever(cluster: &Cluster, is_cut: impl Fn(HostId, HostId) -> bool) {
         let targets = cluster.shape.hosts().filter(|to| *to != from && is_cut(from, *to));
         targets.for_each(|to| cluster.wires.links().cut(from, to));
     }
+}
+
+fn isolate(cluster: &Cluster, host: HostId) {
+    sever(cluster, |from, to| from == host || to == host);
+}
+
+fn drift(cluster: &mut Cluster, host: HostId, amount: i64) {
+    let limit = if cluster.shape.reads == ReadMode::Lease { LEASE_DRIFT } else { i64::MAX };
+    let rate = TRUE_RATE.saturating_add_signed(amount.clamp(-limit, limit));
+    cluster.host_mut(host).clock_rate = rate;
 }
 
 fn mend(cluster: &mut Cluster, host: HostId) {

@@ -37,6 +37,8 @@ use crate::process::Pending;
 const GROUP: GroupId = GroupId(1);
 /// Long enough for a request to arrive and run.
 const SEND_MS: u64 = 10;
+/// Long enough for the batch that claims a new group's slots, which would hold up a first write.
+const FIRST_BATCH_MS: u64 = 200;
 
 /// The connection is given back unless it broke.
 type Exchange = (Vec<String>, Option<Connection>);
@@ -85,6 +87,7 @@ fn form(step: &str) -> Result<Cluster> {
     if is_formed {
         cluster.settle()?;
         elect(&mut cluster, HostId(1))?;
+        cluster.run_for(FIRST_BATCH_MS)?;
     }
     Ok(cluster)
 }

@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::join_all;
 use parking_lot::Mutex;
 use quorate_checker::{Call, Operation, Outcome, Reply};
 use quorate_keyspace::Slot;
@@ -24,6 +25,7 @@ use crate::workload::{Request, Source, WORKLOADS};
 const REPLY_TIMEOUT: Duration = Duration::from_millis(2500);
 const CONNECT_TIMEOUT: Duration = Duration::from_millis(100);
 const RETRY_DELAY: Duration = Duration::from_millis(30);
+const SPARE_CONNECTIONS: usize = 4;
 const MAX_THINK_MS: u64 = 80;
 const MAX_WATCH_GAP_MS: u64 = 140;
 
@@ -84,7 +86,7 @@ impl Traffic {
             let keys = keys_by_group.get(&group).into_iter().flatten().chain([&key]);
             self.insist(&keys.map(|key| Request::new(key, Call::Get)).collect::<Vec<_>>()).await;
         };
-        futures::future::join_all((0..self.shape.groups.into()).map(audit_group)).await;
+        join_all((0..self.shape.groups.into()).map(audit_group)).await;
     }
 
     pub fn take_history(&self) -> Vec<Operation> {
@@ -117,17 +119,27 @@ impl Traffic {
 
     async fn watch(self: Arc<Self>, host: HostId) {
         let (mut open, mut asked) = (JoinSet::new(), BTreeMap::new());
+        let mut spares = Vec::new();
         while !self.state.lock().is_stopping {
+            // A node that wakes reads from connections that it had, before it accepts new ones.
+            if open.is_empty() && spares.len() < SPARE_CONNECTIONS {
+                let more = (spares.len()..SPARE_CONNECTIONS).map(|_| self.dial(host));
+                spares.extend(join_all(more).await.into_iter().flatten());
+            }
             let written = self.state.lock().written.clone();
             let newer = written.iter().filter(|(group, write)| asked.get(*group) != Some(*write));
             let reads: Vec<_> = newer.map(|(_, (key, _))| Request::new(key, Call::Get)).collect();
             asked = written;
-            let traffic = self.clone();
-            open.spawn(async move { traffic.exchange(host, &reads).await });
+            if !reads.is_empty() {
+                let traffic = self.clone();
+                let spare = if open.is_empty() { None } else { spares.pop() };
+                self.state.lock().idle.entry(host).or_default().extend(spare);
+                open.spawn(async move { traffic.exchange(host, &reads).await });
+            }
             // Many reads that are open at once would be slow to check.
-            while open.try_join_next().is_some() {}
-            let gap_ms = fastrand::u64(..MAX_WATCH_GAP_MS) * open.len() as u64;
+            let gap_ms = fastrand::u64(1..MAX_WATCH_GAP_MS) * open.len().max(1) as u64;
             sleep(Duration::from_millis(gap_ms)).await;
+            while open.try_join_next().is_some() {}
         }
         open.join_all().await;
     }
@@ -171,6 +183,10 @@ impl Traffic {
         if let Some(connection) = std::iter::from_fn(idle).find_map(Connection::unless_closed) {
             return Some(connection);
         }
+        self.dial(host).await
+    }
+
+    async fn dial(&self, host: HostId) -> Option<Connection> {
         timeout(CONNECT_TIMEOUT, Connection::open(&self.network, host)).await.ok()?.ok()
     }
 
