@@ -67,8 +67,8 @@ WORKLOADS = [
         "set-pipelined",
         "`SET`, 50 clients, pipeline 32",
         Load(SET, clients=50, pipeline=32, keys_per_slot=KEYS_PER_SLOT),
-        # Long enough to write more than the default log budget, which forces snapshots.
-        duration_s=6,
+        # Long enough to go round the log several times, with a snapshot each time.
+        duration_s=10,
         prepare=every_key,
         target=Target(Metric.THROUGHPUT, 2, needs_snapshots=True),
     ),
@@ -84,7 +84,7 @@ WORKLOADS = [
         "get-pipelined",
         "`GET` that hits, 50 clients, pipeline 32",
         Load(GET, clients=50, pipeline=32, keys_per_slot=KEYS_PER_SLOT),
-        duration_s=2,
+        duration_s=4,
         prepare=every_key,
         target=Target(Metric.CPU, 0.6),
     ),

@@ -116,14 +116,18 @@ impl Chunk {
         if self.stored_id == 0 { (self.page.used_bytes() + self.spilled_bytes()) as u64 } else { 0 }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn find(&self, key: Key<'_>, hash: KeyHash) -> Option<(usize, Entry<'_>)> {
-        memchr::memchr_iter(hash.tag(), self.page.tags())
-            .map(|index| (index, self.entry(index)))
-            .find(|(_, entry)| entry.key == key)
+        for index in self.page.candidates(hash.tag()) {
+            let entry = self.entry(index);
+            if entry.key == key {
+                return Some((index, entry));
+            }
+        }
+        None
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn entry(&self, index: usize) -> Entry<'_> {
         let Packed { deadline, inline } = self.packed(index);
         let (key, value) = match inline {
@@ -247,7 +251,7 @@ impl Chunk {
         Self::new(prefix, Page::from_entries(entries), spills)
     }
 
-    #[inline]
+    #[inline(always)]
     fn packed(&self, index: usize) -> Packed<'_> {
         Packed::parse(self.page.get(index)).expect("a page holds only valid entries")
     }

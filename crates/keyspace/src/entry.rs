@@ -80,7 +80,7 @@ pub(crate) struct Packed<'a> {
 }
 
 impl<'a> Packed<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn parse(mut bytes: &'a [u8]) -> Option<Self> {
         let [header] = take(&mut bytes)?;
         let deadline = match header & HAS_DEADLINE {

@@ -81,7 +81,7 @@ impl KeyHasher {
         Self { secret }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn hash(&self, key: Key<'_>) -> KeyHash {
         let name = xxh3_64_with_secret(key.name, &self.secret);
         if key.namespace.is_empty() {

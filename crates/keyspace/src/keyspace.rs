@@ -134,7 +134,7 @@ impl Keyspace {
         self.tables[slot.index()].as_deref()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn find(&self, slot: Slot, key: Key<'_>) -> Option<(Place, Entry<'_>)> {
         self.table(slot)?.find(key, self.hasher.hash(key))
     }

@@ -72,6 +72,26 @@ impl Page {
         self.len.into()
     }
 
+    /// The indexes that have `tag`, in order, and rarely one that does not. A call to `memchr` costs
+    /// more than searching so few tags.
+    #[inline(always)]
+    pub fn candidates(&self, tag: u8) -> impl Iterator<Item = usize> {
+        const ONES: u128 = u128::MAX / 0xff;
+        let blocks = self.bytes.as_chunks::<16>().0;
+        let (mut next_block, mut matches) = (0, 0u128);
+        std::iter::from_fn(move || {
+            while matches == 0 {
+                let block = blocks.get(next_block).filter(|_| 16 * next_block < self.len())?;
+                let differences = u128::from_le_bytes(*block) ^ (ONES * u128::from(tag));
+                matches = differences.wrapping_sub(ONES) & !differences & (ONES << 7);
+                next_block += 1;
+            }
+            let index = 16 * (next_block - 1) + matches.trailing_zeros() as usize / 8;
+            matches &= matches - 1;
+            (index < self.len()).then_some(index)
+        })
+    }
+
     pub fn used_bytes(&self) -> usize {
         self.len() * INDEX_BYTES + usize::from(self.entry_bytes)
     }
@@ -80,7 +100,7 @@ impl Page {
         &self.bytes[..self.len()]
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, index: usize) -> &[u8] {
         &self.bytes[self.span(index)]
     }

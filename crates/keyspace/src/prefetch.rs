@@ -55,7 +55,7 @@ impl Keyspace {
                 touch(page.parts().0);
             }
             for (page, tag) in pages.iter().flatten() {
-                for index in memchr::memchr_iter(*tag, page.tags()) {
+                for index in page.candidates(*tag) {
                     let entry = page.get(index);
                     touch(&entry[..entry.len().min(2 * CACHE_LINE_BYTES)]);
                 }

@@ -62,7 +62,7 @@ impl Table {
         self.totals
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn find(&self, key: Key<'_>, hash: KeyHash) -> Option<(Place, Entry<'_>)> {
         let chunk = self.locate(hash.position());
         let (index, entry) = self.chunks[chunk].find(key, hash)?;

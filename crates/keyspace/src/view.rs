@@ -41,7 +41,7 @@ impl View<'_> {
         self.now
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(&mut self, key: &[u8]) -> Option<Item<'_>> {
         let key = Key::in_root(key);
         let entry = if self.keyspace.table(self.slot)?.totals().expiring_keys == 0 {

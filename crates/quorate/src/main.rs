@@ -3,6 +3,7 @@
 mod allocator;
 mod config;
 mod dev;
+mod scheduler;
 mod serve;
 
 use std::io::IsTerminal;
@@ -56,6 +57,7 @@ fn main() -> ExitCode {
 
 fn run(command: Command) -> anyhow::Result<()> {
     allocator::configure()?;
+    scheduler::prefer_batches();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let result = match command {
         Command::Serve(flags) => runtime.block_on(serve::run(flags)),

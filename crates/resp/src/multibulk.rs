@@ -60,7 +60,7 @@ impl Parser {
         Ok(Some(std::mem::take(&mut self.position)))
     }
 
-    #[inline]
+    #[inline(always)]
     fn length_line(
         &mut self,
         input: &[u8],

@@ -119,7 +119,7 @@ impl KeySpec {
 
 impl Command {
     /// The one slot that a request's keys are in. Only for a `Handler::Slot` command.
-    #[inline]
+    #[inline(always)]
     pub fn slot(&self, request: Request) -> Result<Slot, CommandError> {
         match self.key_specs {
             [KeySpec { start, extent: Extent::Fixed(1), .. }] => slot_of(request.get(*start)),
@@ -157,7 +157,7 @@ impl Command {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn slot_of(key: &[u8]) -> Result<Slot, CommandError> {
     if key.len() > MAX_KEY_BYTES { Err(CommandError::KeyTooLong) } else { Ok(Slot::of(key)) }
 }

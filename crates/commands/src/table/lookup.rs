@@ -20,7 +20,7 @@ pub fn commands() -> impl Iterator<Item = &'static Command> + Clone {
 }
 
 /// Finds the command or subcommand that a request names, and checks its number of arguments.
-#[inline]
+#[inline(always)]
 pub fn resolve(request: Request) -> Result<&'static Command, CommandError> {
     let command = find_row(request)?;
     if command.arity.allows(request.len()) {
@@ -30,7 +30,7 @@ pub fn resolve(request: Request) -> Result<&'static Command, CommandError> {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn find_row(request: Request) -> Result<&'static Command, CommandError> {
     let command = find_command(request.get(0));
     let command = command.ok_or_else(|| CommandError::unknown_command(request))?;

@@ -94,7 +94,7 @@ impl Seat {
 
 impl Job {
     /// Gives `None` for anything but a small, well-formed request on one slot.
-    #[inline]
+    #[inline(always)]
     fn plan(request: Request, index: usize) -> Option<Self> {
         let command = resolve(request).ok()?;
         if !matches!(command.handler, Handler::Slot(_)) || is_large(request) {
@@ -117,7 +117,7 @@ impl Job {
         self.command.cost == Cost::Unbounded || (keyspace.has_large_values() && reads_large_value())
     }
 
-    #[inline]
+    #[inline(always)]
     fn run(
         self,
         group: &mut SlotGroup,
