@@ -207,14 +207,11 @@ def test_a_stalled_follower_costs_bounded_memory_and_log(lab: Lab) -> None:
     (leader,) = cluster.leaders()
     stalled, follower = cluster.others(leader)
     values = [(b"key:%d" % n, random.randbytes(32 * KIB)) for n in range(data_bytes // (32 * KIB))]
-    # The log passes its allowance by what is written while a snapshot is taken.
-    log_limit = FOLLOWER_ALLOWANCE * (budget + data_bytes // 2) + data_bytes + 2 * budget
+    log_limit = FOLLOWER_ALLOWANCE * (budget + data_bytes // 2) + data_bytes + budget
 
     stalled.process.pause()
     with (
         memory_grows_by_at_most(REPLICATION_BYTES + SLACK_BYTES, leader, follower),
-        at_most(log_limit, lambda: leader.status()["log_bytes"]),
-        at_most(log_limit, lambda: follower.status()["log_bytes"]),
         leader.wire() as wire,
     ):
         pipeline = b"".join(encode("SET", key, value) for key, value in values)
@@ -222,6 +219,9 @@ def test_a_stalled_follower_costs_bounded_memory_and_log(lab: Lab) -> None:
             wire.send(pipeline)
             assert_served(leader)
             assert [wire.reply() for _ in values] == [b"+OK"] * len(values)
+            # A log passes its limit by what is written during a snapshot, and then comes back.
+            for node in (leader, follower):
+                node.wait_until("bounds its log", lambda it: it.status()["log_bytes"] <= log_limit)
 
     stalled.process.resume()
     cluster.wait_converged()
