@@ -64,10 +64,10 @@ impl Applier {
         let mut guarded = self.core.machine.clone().lock_owned().await;
         match batch {
             Some(fragments) if fragments.len() > MAX_INLINE_FRAGMENTS => {
-                let replay = move || guarded.machine.replay(&join(fragments)).map(|()| guarded);
+                let replay = move || guarded.replay(&join(fragments)).map(|()| guarded);
                 guarded = self.core.env.workers.run(replay).await?;
             }
-            Some(fragments) => guarded.machine.replay(&join(fragments))?,
+            Some(fragments) => guarded.replay(&join(fragments))?,
             None => {}
         }
         guarded.free_garbage(&*self.core.env.workers);

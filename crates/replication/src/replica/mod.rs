@@ -136,7 +136,11 @@ impl Replica {
             id,
             env,
             log: log.clone(),
-            machine: Arc::new(tokio::sync::Mutex::new(Guarded { machine, leadership: None })),
+            machine: Arc::new(tokio::sync::Mutex::new(Guarded {
+                machine,
+                leadership: None,
+                is_broken: false,
+            })),
             leadership: Sender::new(None),
             committed: Mutex::default(),
             snapshots: Snapshots::default(),

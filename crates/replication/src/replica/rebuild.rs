@@ -68,7 +68,9 @@ impl Core {
         let rebuild = move || {
             guarded.leadership = None;
             guarded.machine.open_batch().clear();
+            guarded.is_broken = true;
             guarded.machine.rebuild(kept, stored.as_ref().map(|it| &it.snapshot), &mut batches)?;
+            guarded.is_broken = false;
             drop(guarded.machine.take_garbage());
             io::Result::Ok(guarded)
         };

@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use quorate_storage::{ChunkId, Manifest, Snapshot, SnapshotWriter, is_full};
 use tokio::sync::{OwnedMutexGuard, RwLock};
 
+use super::leadership::Pause;
 use super::position::Position;
 use super::turn::Guarded;
 use super::{Core, Replica, count};
@@ -116,6 +117,11 @@ impl Core {
         F: FnOnce(&mut OwnedMutexGuard<Guarded>) -> T + Send + 'static,
     {
         let mut guarded = self.machine.clone().lock_owned().await;
+        // A deposed leader's batches may wait on the very snapshot that this call would hold up.
+        let is_deposed = guarded.leadership.as_ref().is_some_and(|it| it.is_paused(Pause::Deposed));
+        if guarded.is_broken || is_deposed {
+            return None;
+        }
         let uncommitted = guarded.leadership.clone().and_then(|leadership| {
             leadership.seal(&mut *guarded.machine);
             leadership.on_last_commit()

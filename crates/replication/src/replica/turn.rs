@@ -13,9 +13,15 @@ pub(super) struct Guarded {
     pub machine: Box<dyn Machine>,
     /// Set while the machine may hold that leadership's uncommitted changes.
     pub leadership: Option<Arc<Leadership>>,
+    /// Set once a replay or rebuild has failed part of the way. No snapshot may show the result.
+    pub is_broken: bool,
 }
 
 impl Guarded {
+    pub fn replay(&mut self, batch: &[u8]) -> std::io::Result<()> {
+        self.machine.replay(batch).inspect_err(|_| self.is_broken = true)
+    }
+
     pub fn free_garbage(&mut self, workers: &dyn Workers) {
         if let Some(garbage) = self.machine.take_garbage() {
             workers.spawn(Box::new(move || drop(garbage)));
