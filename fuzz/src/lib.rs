@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io;
 
-use quorate_keyspace::{Journal, Keyspace, NodeView, SlotSet, UnixMillis, ValueRef};
+use quorate_keyspace::{Journal, Keyspace, NodeView, SlotSet, UnixMillis};
 
 pub const SEED: u64 = 7;
 /// A few bytes can declare a sparse string of 512 MiB, and reading one would take up the whole run.
@@ -38,7 +38,7 @@ impl Saved {
 pub fn holds_huge_string(keyspace: &mut Keyspace) -> bool {
     let (mut journal, mut found) = (Journal::default(), false);
     let mut view = NodeView::new(vec![(keyspace, &mut journal)], UnixMillis(i64::MIN));
-    view.for_each(|_, ValueRef::String(string)| found |= string.len() > MAX_STRING_BYTES);
+    view.for_each(|_, value| found |= value.memory_bytes() > MAX_STRING_BYTES);
     found
 }
 

@@ -135,9 +135,9 @@ impl Machine for SlotGroup {
     }
 
     fn summary(&self) -> Summary {
-        let quorate_keyspace::Stats { keys, expiring_keys, bytes, changed_bytes } =
+        let quorate_keyspace::Stats { keys, expiring_keys, timed_keys, bytes, changed_bytes } =
             self.keyspace.stats();
-        Summary { keys, expiring_keys, bytes, changed_bytes }
+        Summary { keys, expiring_keys, timed_keys, bytes, changed_bytes }
     }
 
     fn digest(&self) -> u64 {

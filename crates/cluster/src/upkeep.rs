@@ -74,7 +74,7 @@ impl Node {
     async fn expire_keys(self: Arc<Self>, replica: Replica) {
         loop {
             let mut has_more = false;
-            if replica.summary().expiring_keys > 0
+            if replica.summary().timed_keys > 0
                 && self.has_room(&replica)
                 && let Some(mut turn) = replica.turn().await
                 && turn.leadership().backlog().is_none()

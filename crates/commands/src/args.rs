@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 
 use quorate_resp::{Request, parse_integer};
 
-use crate::CommandError;
+use crate::{Budget, CommandError};
 
 /// The arguments that a handler has not read yet.
 #[derive(Clone)]
@@ -13,12 +13,24 @@ pub(crate) struct Args<'a> {
     command: &'static str,
     request: Request<'a>,
     position: usize,
+    budget: Budget,
 }
 
 impl<'a> Args<'a> {
     #[inline]
     pub(crate) fn new(command: &'static str, request: Request<'a>, position: usize) -> Self {
-        Self { command, request, position }
+        Self { command, request, position, budget: Budget::UNLIMITED }
+    }
+
+    #[inline]
+    pub(crate) fn with_budget(self, budget: Budget) -> Self {
+        Self { budget, ..self }
+    }
+
+    /// How much work the command may do before its first change.
+    #[inline]
+    pub(crate) fn budget(&self) -> Budget {
+        self.budget
     }
 
     /// The command's name, as errors give it.

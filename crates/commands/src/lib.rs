@@ -4,26 +4,35 @@
 //! row's [`Handler`]. A command is one row and one function, side by side in `families`.
 //!
 //! A handler parses, checks, changes, then replies, and nothing fails after its first change.
-//! It reads no clock or random source of its own, and does no I/O.
+//! It reads no clock of its own, and does no I/O.
 
 mod args;
 mod deadline;
+mod deferral;
 mod error;
 mod families;
 mod glob;
 mod host;
 mod long_double;
+mod registry;
+mod scope;
 mod session;
 mod table;
 mod topology;
+mod transaction;
 
+pub use deferral::{Budget, Deferral, Wait};
 pub use error::CommandError;
-pub use host::{Client, Host, Statistics};
+pub use host::*;
+pub use registry::{MAX_REGISTRY_BYTES, Registry};
+pub use scope::{Room, Scope};
 pub use session::Session;
 pub use table::{
-    Command, ConnectionHandler, Cost, Handler, NodeHandler, SlotHandler, commands, resolve,
+    Command, CompoundHandler, ConnectionHandler, Cost, Handler, NodeHandler, RegistryHandler,
+    SlotHandler, commands, resolve,
 };
 pub use topology::{Topology, TopologyNode};
+pub use transaction::*;
 
 /// The Redis release whose behaviour the commands follow, and which clients are told they reached.
 pub const REDIS_VERSION: &str = "8.8.0";

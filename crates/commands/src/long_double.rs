@@ -33,6 +33,13 @@ pub(crate) fn parse(text: &[u8]) -> Option<LongDouble> {
     Some(if text.starts_with('-') { -magnitude } else { magnitude })
 }
 
+/// Rounds a number of seconds up to whole milliseconds, unless those pass `i64::MAX`.
+pub(crate) fn to_millis(seconds: LongDouble) -> Option<i64> {
+    let millis = (seconds * LongDouble::from_i128(1000).value).value;
+    let whole = millis.to_i128_r(128, Round::TowardPositive, &mut false).value;
+    whole.max(i64::MIN.into()).try_into().ok()
+}
+
 fn unsigned(text: &str) -> &str {
     text.strip_prefix(['+', '-']).unwrap_or(text)
 }

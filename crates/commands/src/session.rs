@@ -1,11 +1,12 @@
 //! What one connection has said about itself.
 
+use quorate_keyspace::Message;
 use quorate_resp::Protocol;
 
 /// The longest name, library name or library version.
 pub(crate) const MAX_LABEL_BYTES: usize = 4096;
 
-/// One connection's state. Only `Handler::Connection` commands change it.
+/// One connection's state.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Session {
     pub id: u64,
@@ -18,6 +19,11 @@ pub struct Session {
     pub name: String,
     pub library_name: String,
     pub library_version: String,
+    /// What its last command has published. The server takes and sends these.
+    pub outgoing: Vec<Message>,
+    /// How many commands are queued, between `MULTI` and `EXEC`.
+    pub queued: Option<usize>,
+    pub watched_keys: usize,
 }
 
 impl Session {
@@ -30,6 +36,9 @@ impl Session {
             name: String::new(),
             library_name: String::new(),
             library_version: String::new(),
+            outgoing: Vec::new(),
+            queued: None,
+            watched_keys: 0,
         }
     }
 }

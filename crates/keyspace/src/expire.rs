@@ -1,19 +1,19 @@
 //! Active expiry: a sweep over slots and chunks that needs no index of deadlines.
 //!
-//! The keyspace, each table and each chunk keep a lower bound of their earliest deadline, and the
-//! sweep skips whatever is not due. Writes only ever lower a bound. The sweep raises one by
-//! resetting it on the way in and lowering it again for every part that it passes.
+//! The keyspace keeps a lower bound of what is due first, as each of its tables does.
 
-use crate::key::OwnedKey;
+use quorate_types::table::{Key, OwnedKey, Swept};
+
 use crate::record::Effect;
-use crate::table::Table;
-use crate::{Journal, Keyspace, Slot, UnixMillis};
+use crate::{EventClass, Journal, Keyspace, Slot, UnixMillis};
 
 /// The work of one step. A unit is about one cache miss, or looking at a few entries.
 const STEP_BUDGET: usize = 6000;
 const ENTRIES_IN_UNIT: usize = 4;
 const KEY_BYTES_IN_UNIT: usize = 256;
 const DELETE_UNITS: usize = 16;
+/// Looking for the expired elements of a large collection.
+const LARGE_VALUE_UNITS: usize = 500;
 
 /// How far the sweep has come in its round of all slots.
 pub(crate) struct Sweep {
@@ -41,17 +41,21 @@ impl Keyspace {
         while spent < STEP_BUDGET
             && let Some((slot, position)) = self.sweep.next
         {
-            let mut expired = Vec::new();
-            let next_position = self.edit_table(slot, |table, _| {
-                let (next_position, units) = sweep_chunk(table, position, now, &mut expired);
-                spent += units;
-                next_position
-            });
-            spent += self.delete_all(slot, &expired, journal);
+            let mut swept = Swept::default();
+            let next_position =
+                self.edit_table(slot, |table| table.sweep(position, now, &mut swept));
+            spent += 1 + swept.entries / ENTRIES_IN_UNIT;
+            spent += self.delete_expired(slot, &swept.expired, journal);
+            for key in swept.due.iter().map(OwnedKey::as_key) {
+                if spent < STEP_BUDGET {
+                    spent += self.expire_elements(slot, key, now, journal);
+                }
+                self.edit_table(slot, |table| table.note_still_due(key));
+            }
             self.sweep.next = match next_position.flatten() {
                 Some(position) => Some((slot, position)),
                 None => {
-                    let earliest = self.table(slot).map(|table| table.earliest);
+                    let earliest = self.table(slot).map(|table| table.earliest());
                     self.sweep.earliest.lower_to(earliest);
                     Slot::starting_at(slot.index() + 1).next().map(|slot| (slot, 0))
                 }
@@ -60,8 +64,8 @@ impl Keyspace {
         self.sweep.next.is_some() || self.sweep.earliest.has_passed(now)
     }
 
-    /// Deletes keys that exist, and returns the units of work that it took.
-    pub(crate) fn delete_all(
+    /// Deletes expired keys that exist, and returns the units of work that it took.
+    pub(crate) fn delete_expired(
         &mut self,
         slot: Slot,
         keys: &[OwnedKey],
@@ -70,42 +74,38 @@ impl Keyspace {
         let mut units = 0;
         // Later entries of a page are the cheaper ones to remove.
         for key in keys.iter().rev().map(OwnedKey::as_key) {
-            self.execute(slot, Effect::Delete { key }, journal);
-            units += DELETE_UNITS + key.len() / KEY_BYTES_IN_UNIT;
+            self.delete_expired_key(slot, key, journal);
+            units += DELETE_UNITS + key.byte_len() / KEY_BYTES_IN_UNIT;
         }
         units
     }
-}
 
-/// Collects the expired keys of the chunk at `position`, and sets the bounds as if they were gone.
-/// Returns the position to go on from, and the units of work that it took.
-fn sweep_chunk(
-    table: &mut Table,
-    position: u32,
-    now: UnixMillis,
-    expired: &mut Vec<OwnedKey>,
-) -> (Option<u32>, usize) {
-    if position == 0 {
-        if !table.earliest.has_passed(now) {
-            return (None, 1);
-        }
-        table.earliest = UnixMillis::NEVER;
+    pub(crate) fn delete_expired_key(&mut self, slot: Slot, key: Key<'_>, journal: &mut Journal) {
+        self.execute(slot, Effect::Delete { key }, journal);
+        journal.notify(EventClass::Expired, "expired", key.name);
     }
-    let chunk = table.chunk_mut(position);
-    let mut units = 1;
-    if chunk.earliest.has_passed(now) {
-        let mut earliest = UnixMillis::NEVER;
-        for entry in chunk.entries() {
-            if entry.is_expired(now) {
-                expired.push(entry.key.into());
-            } else {
-                earliest.lower_to(entry.deadline);
-            }
-        }
-        chunk.earliest = earliest;
-        units += chunk.len() / ENTRIES_IN_UNIT;
+
+    /// Removes some expired elements of a key that exists, and returns the units of work.
+    fn expire_elements(
+        &mut self,
+        slot: Slot,
+        key: Key<'_>,
+        now: UnixMillis,
+        journal: &mut Journal,
+    ) -> usize {
+        let (_, entry) = self.find(slot, key).expect("the sweep has just seen the key");
+        let is_large = entry.value.flat_bytes().is_none();
+        let edits = self.edit_and_log(
+            slot,
+            (key, entry.value.kind()),
+            "expired",
+            journal,
+            |value, draft| {
+                value.expire(draft, now);
+                draft.count
+            },
+        );
+        let edits = edits.expect("the key has its own type");
+        (1 + edits) * DELETE_UNITS + usize::from(is_large) * LARGE_VALUE_UNITS
     }
-    let (earliest, next_position) = (chunk.earliest, chunk.prefix.next());
-    table.earliest = table.earliest.min(earliest);
-    (next_position, units)
 }

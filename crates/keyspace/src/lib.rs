@@ -7,45 +7,38 @@
 //!
 //! # Invariants
 //!
-//! - Apart from a restore, data changes only by applying a record, in one function that views and
-//!   replay share.
+//! - Apart from a restore, data changes only by applying a record, by code that views and replay
+//!   share.
 //! - A record names one slot. Its effect depends on that slot and the record alone: on no clock,
 //!   random source, setting or table layout.
 //! - Bytes from the log or a snapshot are checked before use. Bad ones give a [`FormatError`].
 //!
 //! Nothing here does I/O, reads a clock or knows whether a batch has committed.
 
-mod chunk;
+mod apply;
 mod cut;
-mod deadline;
-mod entry;
+mod edit;
 mod expire;
-mod format;
-mod key;
+mod journal;
 mod keyspace;
 mod node_view;
-mod page;
-mod prefetch;
+mod notice;
 mod record;
 mod restore;
 mod slot;
-mod stats;
-mod table;
 mod view;
 
-pub use cut::{ChangedChunk, Cut};
-pub use deadline::{Expiry, UnixMillis};
-pub use format::FormatError;
-pub use keyspace::Keyspace;
+pub use cut::Cut;
+pub use journal::{Change, Journal};
+pub use keyspace::{Keyspace, Stats};
 pub use node_view::NodeView;
-pub use quorate_types::{StringRef, ValueRef};
-pub use record::Journal;
+pub use notice::{Event, EventClass, EventClasses, Message, Notice};
+pub use quorate_types::format::FormatError;
+pub use quorate_types::{
+    ChangedChunk, Expiry, Kind, MAX_STRING_BYTES, StringRef, UnixMillis, ValueRef, WrongType,
+};
 pub use slot::{Slot, SlotSet};
-pub use stats::Stats;
 pub use view::{Item, View};
 
 /// The longest key that a command may create.
 pub const MAX_KEY_BYTES: usize = 1 << 20;
-
-/// The longest string value.
-pub const MAX_STRING_BYTES: usize = 512 << 20;

@@ -1,13 +1,12 @@
-//! What a command without keys sees: every group that a node leads, as one database.
+//! Several groups as one database: what a command without keys, a script or a transaction sees.
 //!
 //! As in a [`View`](crate::View), an expired key that is met on the way is deleted and not shown.
 //! The counts do include expired keys that nothing has met yet, as in Redis.
 
-use crate::entry::Entry;
-use crate::key::{KeyHasher, OwnedKey};
+use quorate_types::table::{Entry, OwnedKey, Table};
+
 use crate::record::Effect;
-use crate::table::Table;
-use crate::{Journal, Keyspace, Slot, UnixMillis, ValueRef};
+use crate::{Journal, Keyspace, Message, Notice, Slot, UnixMillis, ValueRef, View};
 
 /// Several groups at one instant. No slot has keys in more than one of them.
 pub struct NodeView<'a> {
@@ -22,6 +21,25 @@ impl<'a> NodeView<'a> {
 
     pub fn now(&self) -> UnixMillis {
         self.now
+    }
+
+    /// One of its slots, with the index of the group that owns it.
+    #[inline]
+    pub fn view(&mut self, slot: Slot) -> Option<(usize, View<'_>)> {
+        let mut groups = self.groups.iter_mut().enumerate();
+        let (index, (keyspace, journal)) =
+            groups.find(|(_, (keyspace, _))| keyspace.owned().contains(slot))?;
+        Some((index, keyspace.view(slot, self.now, journal)))
+    }
+
+    /// Has `message` published once the changes to the group at `index` commit. Gives it back if
+    /// there is no such group.
+    pub fn publish(&mut self, index: usize, message: Message) -> Option<Message> {
+        let Some((keyspace, journal)) = self.groups.get_mut(index) else { return Some(message) };
+        let Some(slot) = keyspace.owned().iter().next() else { return Some(message) };
+        keyspace.execute(slot, Effect::Mark, journal);
+        journal.notices.push(Notice::Message(message));
+        None
     }
 
     /// The number of keys.
@@ -52,7 +70,7 @@ impl<'a> NodeView<'a> {
         let mut picked = None;
         while picked.is_none() && !self.is_empty() {
             let slot = self.slot_of_rank(fastrand::u64(..self.len() as u64))?;
-            self.walk(slot, |table, _, walk| {
+            self.walk(slot, |table, walk| {
                 walk.meet(table.random_entry(), |key, _| picked = Some(key.to_vec()));
             });
         }
@@ -61,7 +79,7 @@ impl<'a> NodeView<'a> {
 
     /// Visits at most `max` keys of `slot`.
     pub fn keys_in_slot(&mut self, slot: Slot, max: usize, mut visit: impl FnMut(&[u8])) {
-        self.walk(slot, |table, _, walk| {
+        self.walk(slot, |table, walk| {
             let shown = table.entries().filter(|&entry| walk.meet(entry, |key, _| visit(key)));
             shown.take(max).for_each(drop);
         });
@@ -70,7 +88,7 @@ impl<'a> NodeView<'a> {
     /// Visits every key.
     pub fn for_each(&mut self, mut visit: impl FnMut(&[u8], ValueRef<'_>)) {
         for slot in Slot::all() {
-            self.walk(slot, |table, _, walk| {
+            self.walk(slot, |table, walk| {
                 for entry in table.entries() {
                     walk.meet(entry, &mut visit);
                 }
@@ -93,8 +111,8 @@ impl<'a> NodeView<'a> {
         let mut budget = count.max(1);
         let mut from = cursor as u32;
         for slot in Slot::starting_at((cursor >> 32) as usize) {
-            let stopped_at = self.walk(slot, |table, hasher, walk| {
-                scan_table(table, hasher, from, &mut budget, |entry| {
+            let stopped_at = self.walk(slot, |table, walk| {
+                table.scan(from, &mut budget, |entry| {
                     walk.meet(entry, &mut visit);
                 })
             });
@@ -117,16 +135,12 @@ impl<'a> NodeView<'a> {
     }
 
     /// Lets `read` go through the table of `slot`, if any, then deletes the expired keys it met.
-    fn walk<T>(
-        &mut self,
-        slot: Slot,
-        read: impl FnOnce(&Table, &KeyHasher, &mut Walk) -> T,
-    ) -> Option<T> {
+    fn walk<T>(&mut self, slot: Slot, read: impl FnOnce(&Table, &mut Walk) -> T) -> Option<T> {
         let (keyspace, journal) =
             self.groups.iter_mut().find(|(keyspace, _)| keyspace.table(slot).is_some())?;
         let mut walk = Walk { now: self.now, expired: Vec::new() };
-        let result = read(keyspace.table(slot)?, &keyspace.hasher, &mut walk);
-        keyspace.delete_all(slot, &walk.expired, journal);
+        let result = read(keyspace.table(slot)?, &mut walk);
+        keyspace.delete_expired(slot, &walk.expired, journal);
         Some(result)
     }
 }
@@ -148,32 +162,4 @@ impl Walk {
         }
         !expired
     }
-}
-
-/// Meets entries in hash order from position `from` until `budget` is spent. Returns the position
-/// of the first entry that it left, if there is one.
-fn scan_table(
-    table: &Table,
-    hasher: &KeyHasher,
-    from: u32,
-    budget: &mut usize,
-    mut meet: impl FnMut(Entry<'_>),
-) -> Option<u32> {
-    let mut ahead = Vec::new();
-    let mut previous = None;
-    for chunk in table.chunks_from(from) {
-        let positions = chunk.entries().map(|entry| hasher.hash(entry.key).position());
-        ahead.extend(positions.zip(0..).filter(|&(position, _)| position >= from));
-        ahead.sort_unstable();
-        for (position, index) in ahead.drain(..) {
-            // A cursor cannot point between keys that share a position.
-            if *budget == 0 && previous != Some(position) {
-                return Some(position);
-            }
-            meet(chunk.entry(index));
-            *budget = budget.saturating_sub(1);
-            previous = Some(position);
-        }
-    }
-    None
 }

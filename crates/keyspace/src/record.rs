@@ -4,10 +4,10 @@
 //! are numbered by position: new ones go last, and an existing one never changes its meaning.
 
 use bincode::{BorrowDecode, Encode};
+use quorate_types::format::Reader;
+use quorate_types::table::Key;
 
-use crate::format::{self, Reader, VERSION};
-use crate::key::Key;
-use crate::{FormatError, Slot, UnixMillis};
+use crate::{FormatError, Kind, Slot, UnixMillis};
 
 /// A change to one slot.
 #[derive(Clone, Copy, Debug, Encode, BorrowDecode)]
@@ -45,37 +45,30 @@ pub(crate) enum Effect<'a> {
         from: Key<'a>,
         to: Key<'a>,
     },
+    /// Changes a collection, which starts empty if the key is missing, and is deleted if it ends so.
+    Edit {
+        key: Key<'a>,
+        kind: Kind,
+        /// The type's own edits, end to end.
+        edits: &'a [u8],
+    },
+    /// Changes nothing. It makes a command count as a write, so that it takes effect once at most.
+    Mark,
 }
 
 impl<'a> Effect<'a> {
     /// The key that applying the effect looks up first.
     pub fn key(&self) -> Option<Key<'a>> {
         match *self {
-            Self::Own | Self::Flush => None,
+            Self::Own | Self::Flush | Self::Mark => None,
             Self::SetString { key, .. }
             | Self::WriteRange { key, .. }
+            | Self::Edit { key, .. }
             | Self::Delete { key }
             | Self::SetDeadline { key, .. }
             | Self::Rename { from: key, .. }
             | Self::Copy { from: key, .. } => Some(key),
         }
-    }
-}
-
-/// The changes made since the caller last emptied it.
-#[derive(Debug, Default)]
-pub struct Journal {
-    /// The records, for [`Keyspace::replay`](crate::Keyspace::replay). Empty means no change.
-    pub batch: Vec<u8>,
-    /// The slot of each record, in order.
-    pub touched: Vec<Slot>,
-}
-
-impl Journal {
-    #[inline]
-    pub(crate) fn append(&mut self, slot: Slot, effect: &Effect<'_>) {
-        format::write(&mut self.batch, (VERSION, u16::from(slot), effect));
-        self.touched.push(slot);
     }
 }
 

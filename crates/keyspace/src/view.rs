@@ -4,13 +4,17 @@
 //! changes nothing logs nothing. An expired key is never shown: seeing it logs its delete, so no
 //! later leader with a slower clock can bring it back.
 
-use crate::key::Key;
+use quorate_types::table::{Key, Place};
+use quorate_types::{Collection, Editor, Ref};
+
 use crate::record::Effect;
-use crate::table::Place;
-use crate::{Expiry, Journal, Keyspace, Slot, UnixMillis, ValueRef};
+use crate::{
+    EventClass, Expiry, Journal, Keyspace, Kind, Notice, Slot, StringRef, UnixMillis, ValueRef,
+    WrongType,
+};
 
 /// What a key holds.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 pub struct Item<'a> {
     pub value: ValueRef<'a>,
     pub deadline: Option<UnixMillis>,
@@ -36,24 +40,121 @@ impl Keyspace {
     }
 }
 
+/// Reading.
 impl View<'_> {
     pub fn now(&self) -> UnixMillis {
         self.now
     }
 
+    pub fn slot(&self) -> Slot {
+        self.slot
+    }
+
     #[inline(always)]
     pub fn get(&mut self, key: &[u8]) -> Option<Item<'_>> {
         let key = Key::in_root(key);
-        let entry = if self.keyspace.table(self.slot)?.totals().expiring_keys == 0 {
-            self.keyspace.find(self.slot, key)?.1
-        } else {
+        let entry = if self.has_deadlines() {
             let place = self.find_live(key)?;
             self.keyspace.table(self.slot)?.entry(place)
+        } else {
+            self.keyspace.find(self.slot, key)?.1
         };
         Some(Item { value: entry.value, deadline: entry.deadline })
     }
 
-    /// Creates or replaces `key`.
+    #[inline(always)]
+    pub fn string(&mut self, key: &[u8]) -> Result<Option<StringRef<'_>>, WrongType> {
+        self.get(key).map(|item| item.value.string()).transpose()
+    }
+
+    #[inline]
+    pub fn read<C: Collection>(&mut self, key: &[u8]) -> Result<Option<Ref<'_, C>>, WrongType> {
+        self.get(key).map(|item| item.value.collection()).transpose()
+    }
+
+    /// The values of several keys at once.
+    pub fn get_all<'k>(
+        &mut self,
+        keys: impl Iterator<Item = &'k [u8]> + Clone,
+    ) -> Vec<Option<ValueRef<'_>>> {
+        keys.clone().for_each(|key| _ = self.get(key));
+        keys.map(|key| Some(self.keyspace.find(self.slot, Key::in_root(key))?.1.value)).collect()
+    }
+
+    #[inline(always)]
+    fn has_deadlines(&self) -> bool {
+        self.keyspace.table(self.slot).is_some_and(|table| table.totals().expiring_keys > 0)
+    }
+
+    #[inline]
+    fn find_live(&mut self, key: Key<'_>) -> Option<Place> {
+        let (place, entry) = self.keyspace.find(self.slot, key)?;
+        if entry.is_expired(self.now) {
+            self.keyspace.delete_expired_key(self.slot, key, self.journal);
+            return None;
+        }
+        Some(place)
+    }
+}
+
+/// Changing collections.
+impl View<'_> {
+    /// Lets `edit` change the collection at `key`. It starts empty if the key is missing, and is
+    /// deleted if it ends so. Listeners hear of `event` if anything changed.
+    #[inline]
+    pub fn edit<C: Collection, T>(
+        &mut self,
+        key: &[u8],
+        event: &'static str,
+        edit: impl FnOnce(&mut Editor<C>) -> T,
+    ) -> Result<T, WrongType> {
+        let key = Key::in_root(key);
+        if self.has_deadlines() {
+            self.find_live(key);
+        }
+        self.keyspace.edit_and_log(
+            self.slot,
+            (key, C::KIND),
+            event,
+            self.journal,
+            |value, draft| edit(&mut Editor::new(value, draft)),
+        )
+    }
+
+    /// Replaces whatever `key` holds, and its deadline, with the collection that `fill` makes.
+    pub fn store<C: Collection, T>(
+        &mut self,
+        key: &[u8],
+        event: &'static str,
+        fill: impl FnOnce(&mut Editor<C>) -> T,
+    ) -> T {
+        let old = self.get(key).map(|item| item.value.kind());
+        self.delete(key);
+        let notices = self.journal.notices.len();
+        let result = self.edit(key, event, fill).expect("the key is missing");
+        if old.is_some() && !self.journal.wanted.is_empty() {
+            let events = self.journal.notices.split_off(notices);
+            match self.keyspace.find(self.slot, Key::in_root(key)) {
+                Some(_) => self.notify_stored(key, old, C::KIND),
+                None => self.notify(EventClass::Generic, "del", key),
+            }
+            let is_new =
+                |it: &Notice| matches!(it, Notice::Event(it) if it.class == EventClass::New);
+            self.journal.notices.extend(events.into_iter().filter(|event| !is_new(event)));
+        }
+        result
+    }
+}
+
+/// Changing strings, and keys of any type. The handler names the event.
+impl View<'_> {
+    /// Tells listeners of an event, once the changes so far have committed.
+    #[inline]
+    pub fn notify(&mut self, class: EventClass, event: &'static str, key: &[u8]) {
+        self.journal.notify(class, event, key);
+    }
+
+    /// Creates or replaces `key`, whatever its type.
     ///
     /// # Panics
     ///
@@ -64,6 +165,10 @@ impl View<'_> {
             Expiry::Clear => None,
             Expiry::At(deadline) => Some(deadline),
         };
+        if !self.journal.wanted.is_empty() {
+            let old = self.get(key).map(|item| item.value.kind());
+            self.notify_stored(key, old, Kind::String);
+        }
         self.execute(Effect::SetString { key: Key::in_root(key), value, deadline });
     }
 
@@ -72,16 +177,17 @@ impl View<'_> {
     ///
     /// # Panics
     ///
-    /// If the string would grow longer than [`MAX_STRING_BYTES`](crate::MAX_STRING_BYTES).
+    /// If the key holds another type, or the string would grow longer than
+    /// [`MAX_STRING_BYTES`](crate::MAX_STRING_BYTES).
     pub fn write_range(&mut self, key: &[u8], offset: usize, bytes: &[u8]) -> usize {
-        let old_len = self.get(key).map(|Item { value: ValueRef::String(old), .. }| old.len());
+        let old_len = self.string(key).expect("the caller has seen a string").map(|old| old.len());
         let offset = if bytes.is_empty() { 0 } else { offset };
+        if old_len.is_none() {
+            self.notify_stored(key, None, Kind::String);
+        }
         if old_len.is_none() || !bytes.is_empty() {
-            self.execute(Effect::WriteRange {
-                key: Key::in_root(key),
-                offset: offset as u64,
-                bytes,
-            });
+            let (key, offset) = (Key::in_root(key), offset as u64);
+            self.execute(Effect::WriteRange { key, offset, bytes });
         }
         old_len.unwrap_or(0).max(offset + bytes.len())
     }
@@ -125,14 +231,13 @@ impl View<'_> {
         exists
     }
 
-    #[inline]
-    fn find_live(&mut self, key: Key<'_>) -> Option<Place> {
-        let (place, entry) = self.keyspace.find(self.slot, key)?;
-        if entry.is_expired(self.now) {
-            self.execute(Effect::Delete { key });
-            return None;
+    /// The events of giving `key`, which held a value of the kind `old`, a whole new value.
+    fn notify_stored(&mut self, key: &[u8], old: Option<Kind>, new: Kind) {
+        let Some(old) = old else { return self.notify(EventClass::New, "new", key) };
+        self.notify(EventClass::Overwritten, "overwritten", key);
+        if old != new {
+            self.notify(EventClass::TypeChanged, "type_changed", key);
         }
-        Some(place)
     }
 
     #[inline]

@@ -58,6 +58,8 @@ pub struct Cut {
 pub struct Summary {
     pub keys: u64,
     pub expiring_keys: u64,
+    /// Keys that have a deadline, or whose elements may have one.
+    pub timed_keys: u64,
     pub bytes: u64,
     /// About what the next snapshot would write.
     pub changed_bytes: u64,

@@ -18,4 +18,4 @@ pub use error::ProtocolError;
 pub use integer::parse_integer;
 pub use limits::Limits;
 pub use reply::{DeferredArray, MAX_REPLY_BYTES, Protocol, Reply, ReplyTooLarge};
-pub use request::{Request, encode_request};
+pub use request::{Request, Requests, encode_request};

@@ -174,6 +174,22 @@ impl Reply {
         }
     }
 
+    /// A missing list.
+    pub fn null_array(&mut self) {
+        match self.protocol {
+            Protocol::Resp2 => self.bytes.extend_from_slice(b"*-1\r\n"),
+            Protocol::Resp3 => self.null(),
+        }
+    }
+
+    /// Starts a message of `len` elements that answers no request.
+    pub fn push(&mut self, len: usize) {
+        match self.protocol {
+            Protocol::Resp2 => self.array(len),
+            Protocol::Resp3 => self.header(b'>', len),
+        }
+    }
+
     /// Starts an array of `len` elements.
     #[inline]
     pub fn array(&mut self, len: usize) {

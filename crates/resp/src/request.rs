@@ -1,4 +1,4 @@
-//! One parsed request: a borrowed view of its arguments.
+//! A parsed request: a borrowed view of its arguments.
 
 use std::fmt;
 
@@ -60,6 +60,63 @@ impl<'a> Request<'a> {
     /// The request that starts at argument `index`, for commands that wrap another command.
     pub fn tail(&self, index: usize) -> Option<Self> {
         (index < self.len()).then(|| Self { bytes: self.bytes, spans: &self.spans[index..] })
+    }
+}
+
+/// Requests that outlive the input they came from, or that a script has put together.
+#[derive(Clone, Default)]
+pub struct Requests {
+    bytes: Vec<u8>,
+    spans: Vec<Span>,
+    /// Where each request ends, in `bytes` and in `spans`.
+    ends: Vec<(usize, usize)>,
+}
+
+impl Requests {
+    /// Adds a request, which has a name and is under 4 GiB.
+    pub fn push<A: AsRef<[u8]>>(&mut self, arguments: impl IntoIterator<Item = A>) {
+        let (first_byte, first_span) = (self.bytes.len(), self.spans.len());
+        for argument in arguments {
+            let start = self.bytes.len() - first_byte;
+            self.bytes.extend_from_slice(argument.as_ref());
+            self.spans.push(Span::new(start, self.bytes.len() - first_byte));
+        }
+        assert!(
+            self.spans.len() > first_span && self.bytes.len() - first_byte <= u32::MAX as usize
+        );
+        self.ends.push((self.bytes.len(), self.spans.len()));
+    }
+
+    pub fn len(&self) -> usize {
+        self.ends.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.ends.is_empty()
+    }
+
+    /// The request at `index`. Panics if there is none.
+    pub fn get(&self, index: usize) -> Request<'_> {
+        let start = index.checked_sub(1).map_or((0, 0), |previous| self.ends[previous]);
+        let end = self.ends[index];
+        Request { bytes: &self.bytes[start.0..end.0], spans: &self.spans[start.1..end.1] }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Request<'_>> + Clone {
+        (0..self.len()).map(|index| self.get(index))
+    }
+
+    pub fn clear(&mut self) {
+        self.bytes.clear();
+        self.spans.clear();
+        self.ends.clear();
+    }
+
+    /// The memory held.
+    pub fn capacity_bytes(&self) -> usize {
+        self.bytes.capacity()
+            + self.spans.capacity() * size_of::<Span>()
+            + self.ends.capacity() * size_of::<(usize, usize)>()
     }
 }
 

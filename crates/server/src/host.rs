@@ -41,6 +41,10 @@ impl Host for Server {
         Topology { nodes: nodes.collect(), ok }
     }
 
+    fn registry(&self) -> std::sync::Arc<quorate_commands::Registry> {
+        Default::default()
+    }
+
     fn peer_address(&self) -> String {
         self.node.settings.addresses.peer.clone()
     }

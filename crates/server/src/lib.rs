@@ -5,6 +5,9 @@ mod clients;
 mod connection;
 mod gate;
 mod host;
+mod messaging;
+mod operating;
+mod scripting;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};

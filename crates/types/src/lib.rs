@@ -1,58 +1,39 @@
-//! The data types that keys hold.
+//! The data types that keys hold, and the hash table that both they and the keyspace are built on.
 //!
-//! Each type has an owned form, for values too big to be packed into a table, and a borrowed form
-//! that reads the same whether the value is packed or owned. Owned forms are made of bounded
-//! pieces that are shared copy-on-write, so a clone is cheap and never sees later changes.
+//! A small value is a run of bytes, which a table packs beside its key. A large one is made of
+//! bounded parts that are shared copy-on-write, so that growing it or taking a snapshot of it never
+//! moves much at once. A borrowed value reads the same in either form.
 //!
-//! This crate knows nothing of keys, deadlines or records.
+//! This crate knows nothing of slots, and reads no clock.
 
+pub mod array;
+mod collection;
+mod deadline;
+mod editor;
+pub mod format;
+pub mod hash;
+mod kind;
+pub mod list;
+mod load;
+mod piece;
 mod rope;
+mod save;
+pub mod set;
+pub mod sorted_set;
 mod string;
+pub mod table;
+mod value;
 
-pub use rope::{PIECE_BYTES, Piece, Rope};
+pub use collection::{Collection, Ref};
+pub use deadline::{Expiry, UnixMillis};
+pub use editor::{Announcement, Draft, Editor};
+pub use kind::{Kind, WrongType};
+pub use load::Loader;
+pub use piece::{PIECE_BYTES, Piece};
+pub use rope::Rope;
+pub use save::{ChangedChunk, Saver};
 pub use string::StringRef;
+pub use value::{Value, ValueRef};
 
-/// A value that lives in allocations of its own.
-#[derive(Clone, Debug)]
-pub enum Value {
-    String(Rope),
-}
-
-impl Value {
-    #[inline]
-    pub fn view(&self) -> ValueRef<'_> {
-        match self {
-            Self::String(rope) => ValueRef::String(rope.view()),
-        }
-    }
-
-    /// The parts that a snapshot stores on their own, in order. `None` is a hole.
-    pub fn pieces(&self) -> &[Option<std::sync::Arc<Piece>>] {
-        match self {
-            Self::String(rope) => rope.pieces(),
-        }
-    }
-}
-
-/// A borrowed value, wherever it lives.
-#[derive(Clone, Copy, Debug)]
-pub enum ValueRef<'a> {
-    String(StringRef<'a>),
-}
-
-impl ValueRef<'_> {
-    /// The name that `TYPE` replies with.
-    pub fn type_name(&self) -> &'static str {
-        match self {
-            Self::String(_) => "string",
-        }
-    }
-
-    /// The size of the data, without any overhead.
-    #[inline]
-    pub fn data_bytes(&self) -> usize {
-        match self {
-            Self::String(string) => string.len(),
-        }
-    }
-}
+/// The longest string, field, member or element.
+pub const MAX_STRING_BYTES: usize = 512 << 20;

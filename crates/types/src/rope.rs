@@ -4,60 +4,11 @@
 //! of [`PIECE_BYTES`]: each piece is either a hole, which reads as zeros, or holds exactly the
 //! bytes of its span. A piece that is shared never changes.
 
+use std::io;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
-use crate::StringRef;
-
-/// The most that one piece holds.
-pub const PIECE_BYTES: usize = 64 << 10;
-
-/// A bounded part of a large value, which remembers where a snapshot put it.
-#[derive(Debug, Default)]
-pub struct Piece {
-    stored_id: AtomicU64,
-    bytes: Vec<u8>,
-}
-
-impl Piece {
-    /// A piece that was read back from a snapshot.
-    pub fn restored(stored_id: u64, bytes: Vec<u8>) -> Self {
-        Self { stored_id: AtomicU64::new(stored_id), bytes }
-    }
-
-    pub fn bytes(&self) -> &[u8] {
-        &self.bytes
-    }
-
-    /// The id that these bytes were last stored under, or 0 if they have changed since.
-    pub fn stored_id(&self) -> u64 {
-        self.stored_id.load(Ordering::Relaxed)
-    }
-
-    pub fn set_stored_id(&self, id: u64) {
-        self.stored_id.store(id, Ordering::Relaxed);
-    }
-
-    /// The bytes of `piece`, unshared and marked as changed.
-    fn edit(piece: &mut Arc<Self>) -> &mut Vec<u8> {
-        let piece = Arc::make_mut(piece);
-        *piece.stored_id.get_mut() = 0;
-        &mut piece.bytes
-    }
-}
-
-impl Clone for Piece {
-    /// The copy has no id: an id names one piece.
-    fn clone(&self) -> Self {
-        Self::from(self.bytes.clone())
-    }
-}
-
-impl From<Vec<u8>> for Piece {
-    fn from(bytes: Vec<u8>) -> Self {
-        Self { stored_id: AtomicU64::new(0), bytes }
-    }
-}
+use crate::format::{self, Reader, ensure};
+use crate::{Loader, MAX_STRING_BYTES, PIECE_BYTES, Piece, Saver, StringRef};
 
 /// A string of any length.
 #[derive(Clone, Debug)]
@@ -70,14 +21,26 @@ enum Repr {
 }
 
 impl Rope {
-    /// Puts back together what [`Rope::pieces`] gave, unless the pieces do not add up to `len`.
-    pub fn from_pieces(pieces: Vec<Option<Arc<Piece>>>, len: usize) -> Option<Self> {
-        let fits = len > PIECE_BYTES
-            && pieces.len() == len.div_ceil(PIECE_BYTES)
-            && pieces.iter().enumerate().all(|(index, piece)| {
-                piece.as_ref().is_none_or(|piece| piece.bytes.len() == span(index, len))
-            });
-        fits.then_some(Self(Repr::Pieces { pieces, len }))
+    /// Only for a string of several pieces.
+    pub(crate) fn save(&self, saver: &mut Saver, head: &mut Vec<u8>) {
+        format::write(head, self.view().len());
+        for piece in self.pieces() {
+            format::write(head, piece.is_some());
+            piece.iter().for_each(|piece| saver.piece(piece, head));
+        }
+    }
+
+    pub(crate) fn load(loader: &mut Loader, head: &mut Reader) -> io::Result<Self> {
+        let len = head.read()?;
+        ensure((PIECE_BYTES + 1..=MAX_STRING_BYTES).contains(&len), "a string has a bad length")?;
+        let mut pieces = Vec::new();
+        for index in 0..len.div_ceil(PIECE_BYTES) {
+            let piece = head.read::<bool>()?.then(|| loader.piece(head)).transpose()?;
+            let fits = piece.as_ref().is_none_or(|piece| piece.bytes().len() == span(index, len));
+            ensure(fits, "a string has the wrong pieces")?;
+            pieces.push(piece);
+        }
+        Ok(Self(Repr::Pieces { pieces, len }))
     }
 
     #[inline]
@@ -121,14 +84,14 @@ impl Rope {
             Repr::Flat(flat) if new_len <= PIECE_BYTES => pad(flat, new_len),
             Repr::Flat(flat) => {
                 let len = flat.len();
-                let first = (len > 0).then(|| Arc::new(Piece::from(std::mem::take(flat))));
+                let first = (len > 0).then(|| Piece::new(std::mem::take(flat)));
                 self.0 = Repr::Pieces { pieces: vec![first], len };
                 self.extend_to(new_len);
             }
             Repr::Pieces { pieces, len } if new_len > *len => {
                 let last_span = span(pieces.len() - 1, new_len);
                 if let Some(Some(last)) = pieces.last_mut()
-                    && last.bytes.len() < last_span
+                    && last.bytes().len() < last_span
                 {
                     pad(Piece::edit(last), last_span);
                 }
@@ -145,7 +108,7 @@ impl From<&[u8]> for Rope {
         if bytes.len() <= PIECE_BYTES {
             return Self(Repr::Flat(bytes.to_vec()));
         }
-        let pieces = bytes.chunks(PIECE_BYTES).map(|run| Some(Arc::new(run.to_vec().into())));
+        let pieces = bytes.chunks(PIECE_BYTES).map(|run| Some(Piece::new(run.to_vec())));
         Self(Repr::Pieces { pieces: pieces.collect(), len: bytes.len() })
     }
 }

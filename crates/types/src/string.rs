@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::rope::{PIECE_BYTES, Piece};
+use crate::{PIECE_BYTES, Piece};
 
 static HOLE: [u8; PIECE_BYTES] = [0; PIECE_BYTES];
 
@@ -55,6 +55,12 @@ impl<'a> StringRef<'a> {
                 run
             })
         })
+    }
+
+    /// The whole string, unless it is in several pieces.
+    #[inline]
+    pub fn as_flat(self) -> Option<&'a [u8]> {
+        if let Repr::Flat(bytes) = self.0 { Some(bytes) } else { None }
     }
 
     /// The whole string as one slice. Only a string of several pieces is copied.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use fastrand::Rng;
-use quorate_types::{PIECE_BYTES, Piece, Rope};
+use quorate_types::{PIECE_BYTES, Rope};
 
 /// A size that is mostly at or next to a boundary between pieces.
 fn awkward_size(rng: &mut Rng, max_pieces: usize) -> usize {
@@ -41,7 +41,7 @@ fn a_rope_and_its_clones_read_like_vectors() {
             let read = rope.view().range(start..end).collect::<Vec<_>>().concat();
             assert!(read == model[start.min(model.len())..end.min(model.len())], "seed {seed}");
             if model.len() > PIECE_BYTES {
-                assert!(Rope::from_pieces(rope.pieces().to_vec(), model.len()).is_some());
+                assert_eq!(rope.pieces().len(), model.len().div_ceil(PIECE_BYTES));
             }
             if rng.bool() {
                 clones.push((rope.clone(), model.clone()));
@@ -62,26 +62,11 @@ fn a_gap_takes_no_memory() {
 }
 
 #[test]
-fn a_write_forgets_the_id_of_only_the_piece_it_touches() {
-    let ids = |rope: &Rope| -> Vec<u64> {
-        rope.pieces().iter().flatten().map(|piece| piece.stored_id()).collect()
-    };
-    let mut rope = Rope::from(vec![1; 3 * PIECE_BYTES].as_slice());
-    rope.pieces().iter().flatten().zip(1..).for_each(|(piece, id)| piece.set_stored_id(id));
-    let clone = rope.clone();
-
-    rope.write(PIECE_BYTES + 5, b"changed");
-    rope.write(3 * PIECE_BYTES, b"appended");
-    assert_eq!(ids(&rope), [1, 0, 3, 0]);
-    assert_eq!(ids(&clone), [1, 2, 3]);
-}
-
-#[test]
-fn pieces_that_do_not_add_up_are_refused() {
-    let piece = |len| Some(Arc::new(Piece::from(vec![0; len])));
-    assert!(Rope::from_pieces(vec![None, piece(1)], PIECE_BYTES + 1).is_some());
-    assert!(Rope::from_pieces(vec![None, piece(2)], PIECE_BYTES + 1).is_none());
-    assert!(Rope::from_pieces(vec![piece(1), None], PIECE_BYTES + 1).is_none());
-    assert!(Rope::from_pieces(vec![None], PIECE_BYTES + 1).is_none());
-    assert!(Rope::from_pieces(vec![piece(1)], 1).is_none());
+fn a_write_to_a_copy_unshares_only_the_pieces_that_it_touches() {
+    let original = Rope::from(&vec![1; 3 * PIECE_BYTES][..]);
+    let mut copy = original.clone();
+    copy.write(PIECE_BYTES + 5, b"x");
+    let pairs = original.pieces().iter().flatten().zip(copy.pieces().iter().flatten());
+    let shared: Vec<_> = pairs.map(|(old, new)| Arc::ptr_eq(old, new)).collect();
+    assert_eq!(shared, [true, false, true]);
 }

@@ -40,7 +40,7 @@ fn exists(view: &mut View, keys: Args, reply: &mut Reply) -> Outcome {
 }
 
 fn type_of(view: &mut View, mut args: Args, reply: &mut Reply) -> Outcome {
-    reply.simple(view.get(args.bytes()?).map_or("none", |item| item.value.type_name()));
+    reply.simple(view.get(args.bytes()?).map_or("none", |item| item.value.kind().name()));
     Ok(())
 }
 

@@ -1,39 +1,54 @@
 //! The commands. Each file holds the rows of one family, and their handlers.
 
+mod array;
+mod bitmap;
 mod client;
 mod cluster;
+pub(crate) mod config;
 mod connection;
 mod expire;
+mod geo;
+mod hash;
+mod hyperloglog;
 mod info;
 mod introspection;
 mod key;
+mod list;
+mod pubsub;
 mod scan;
+pub(crate) mod script;
 mod server;
+mod set;
+mod sort;
+mod sorted_set;
 mod string;
+mod transaction;
 
 use crate::Command;
 
-pub(crate) const FAMILIES: &[&[Command]] = &[
-    string::set::COMMANDS,
-    string::get::COMMANDS,
-    string::range::COMMANDS,
-    string::counter::COMMANDS,
-    string::increx::COMMANDS,
-    string::lcs::COMMANDS,
-    key::COMMANDS,
-    expire::COMMANDS,
-    scan::COMMANDS,
-    connection::COMMANDS,
-    client::COMMANDS,
-    server::COMMANDS,
-    info::COMMANDS,
-    cluster::COMMANDS,
-    introspection::COMMANDS,
+/// The rows of each file, by directory.
+pub(crate) const FAMILIES: &[&[&[Command]]] = &[
+    string::FILES,
+    array::FILES,
+    bitmap::FILES,
+    config::FILES,
+    geo::FILES,
+    hash::FILES,
+    hyperloglog::FILES,
+    list::FILES,
+    pubsub::FILES,
+    script::FILES,
+    set::FILES,
+    sort::FILES,
+    sorted_set::FILES,
+    &[key::COMMANDS, expire::COMMANDS, scan::COMMANDS, transaction::COMMANDS],
+    &[connection::COMMANDS, client::COMMANDS],
+    &[server::COMMANDS, info::COMMANDS, cluster::COMMANDS, introspection::COMMANDS],
 ];
 
 /// The words that rows and handlers are written in.
 mod prelude {
-    pub(super) use quorate_keyspace::{NodeView, View};
+    pub(super) use quorate_keyspace::{EventClass, NodeView, View};
     pub(super) use quorate_resp::Reply;
 
     pub(super) use crate::args::Args;

@@ -46,7 +46,7 @@ fn scan(view: &mut NodeView, mut args: Args, reply: &mut Reply) -> Outcome {
 
     let (start, mut found) = (reply.len(), 0);
     let next = view.scan(cursor, count.min(MAX_SCAN_COUNT) as usize, |key, value| {
-        let type_name = value.type_name().as_bytes();
+        let type_name = value.kind().name().as_bytes();
         let has_type = wanted_type.is_none_or(|wanted| wanted.eq_ignore_ascii_case(type_name));
         if has_type && glob::matches(pattern, key) {
             reply.bulk(key);

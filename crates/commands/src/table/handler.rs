@@ -1,17 +1,21 @@
-//! The three kinds of handler, by what each needs from the server.
+//! The kinds of handler, by what each needs from the server.
 //!
-//! Running one always adds exactly one reply: an error takes the place of a partial answer.
+//! Running one adds exactly one reply, unless it is put off: an error takes the place of a partial
+//! answer.
 
-use quorate_keyspace::{NodeView, View};
+use quorate_keyspace::{Journal, Keyspace, NodeView, Slot, UnixMillis, View};
 use quorate_resp::{MAX_REPLY_BYTES, Reply, Request};
 
 use crate::args::Args;
-use crate::{CommandError, Host, Session};
+use crate::{Budget, CommandError, Deferral, Host, Registry, Scope, Session, TransactionStep};
 
 pub(crate) type SlotFn = fn(&mut View, Args, &mut Reply) -> Result<(), CommandError>;
 pub(crate) type NodeFn = fn(&mut NodeView, Args, &mut Reply) -> Result<(), CommandError>;
 pub(crate) type ConnectionFn =
     fn(&mut Session, &dyn Host, Args, &mut Reply) -> Result<(), CommandError>;
+pub(crate) type CompoundFn = fn(&mut Scope, Args, &mut Reply) -> Result<(), CommandError>;
+pub(crate) type RegistryFn =
+    fn(&mut Registry, &dyn Host, Args, &mut Reply) -> Result<(), CommandError>;
 
 /// The code of a command. It must be given the request that resolved to it.
 #[derive(Clone, Copy)]
@@ -22,6 +26,14 @@ pub enum Handler {
     Node(NodeHandler),
     /// Needs no data.
     Connection(ConnectionHandler),
+    /// Needs the group of its keys or, if it has none, every group that the node leads. It may run
+    /// for long.
+    Compound(CompoundHandler),
+    /// Needs a copy of the registry. Its reply counts only if that copy then replaces the very
+    /// version that it was made from; otherwise it runs again.
+    Registry(RegistryHandler),
+    /// Needs the connection's [`Transaction`](crate::Transaction).
+    Transaction(TransactionStep),
 }
 
 impl Handler {
@@ -36,6 +48,14 @@ impl Handler {
     pub(super) const fn connection(name: &'static str, function: ConnectionFn) -> Self {
         Self::Connection(ConnectionHandler { name: Name::new(name), function })
     }
+
+    pub(super) const fn compound(name: &'static str, function: CompoundFn) -> Self {
+        Self::Compound(CompoundHandler { name: Name::new(name), function })
+    }
+
+    pub(super) const fn registry(name: &'static str, function: RegistryFn) -> Self {
+        Self::Registry(RegistryHandler { name: Name::new(name), function })
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -45,9 +65,41 @@ pub struct SlotHandler {
 }
 
 impl SlotHandler {
-    #[inline]
+    /// Runs it to its end, however long that takes. A command that would wait finds nothing instead.
     pub fn run(self, view: &mut View, request: Request, reply: &mut Reply) {
-        answer(reply, |reply| (self.function)(view, self.name.args(request), reply));
+        if let Err(Deferral::Blocked(wait)) = self.attempt(view, request, Budget::UNLIMITED, reply)
+        {
+            wait.answer_at_once(reply);
+        }
+    }
+
+    /// A command that is put off has written no reply, and has changed nothing but expired data.
+    #[inline]
+    pub fn attempt(
+        self,
+        view: &mut View,
+        request: Request,
+        budget: Budget,
+        reply: &mut Reply,
+    ) -> Result<(), Deferral> {
+        let args = self.name.args(request).with_budget(budget);
+        match reply.all_or_nothing(MAX_REPLY_BYTES, |reply| (self.function)(view, args, reply)) {
+            Ok(()) => {}
+            Err(CommandError::Deferred(deferral)) => return Err(deferral),
+            Err(error) => reply.error(error),
+        }
+        Ok(())
+    }
+
+    /// Why a request whose keys cannot be found is wrong, in its handler's words.
+    #[cold]
+    pub(super) fn diagnose(self, request: Request) -> CommandError {
+        let (mut keyspace, mut journal) = (Keyspace::new(0), Journal::default());
+        let mut view = keyspace.view(Slot::of(b""), UnixMillis(0), &mut journal);
+        match (self.function)(&mut view, self.name.args(request), &mut Reply::default()) {
+            Ok(()) | Err(CommandError::Deferred(_)) => CommandError::Syntax,
+            Err(error) => error,
+        }
     }
 }
 
@@ -72,6 +124,36 @@ pub struct ConnectionHandler {
 impl ConnectionHandler {
     pub fn run(self, session: &mut Session, host: &dyn Host, request: Request, reply: &mut Reply) {
         answer(reply, |reply| (self.function)(session, host, self.name.args(request), reply));
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct CompoundHandler {
+    name: Name,
+    function: CompoundFn,
+}
+
+impl CompoundHandler {
+    pub fn run(self, scope: &mut Scope, request: Request, reply: &mut Reply) {
+        answer(reply, |reply| (self.function)(scope, self.name.args(request), reply));
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct RegistryHandler {
+    name: Name,
+    function: RegistryFn,
+}
+
+impl RegistryHandler {
+    pub fn run(
+        self,
+        registry: &mut Registry,
+        host: &dyn Host,
+        request: Request,
+        reply: &mut Reply,
+    ) {
+        answer(reply, |reply| (self.function)(registry, host, self.name.args(request), reply));
     }
 }
 

@@ -6,7 +6,7 @@ use std::ops::Range;
 use quorate_keyspace::{MAX_KEY_BYTES, Slot};
 use quorate_resp::{Request, parse_integer};
 
-use super::{Command, Cost};
+use super::{Command, Cost, Handler};
 use crate::CommandError;
 
 /// What a command does to a key.
@@ -27,6 +27,11 @@ pub(crate) enum Access {
     Replace,
     /// Writes the key only if it is missing.
     Create,
+    /// May refresh a cache inside the value.
+    ReadAndRefresh,
+    ReadAndExtend,
+    /// A channel, which is routed as a key is.
+    NotAKey,
 }
 
 impl Access {
@@ -43,6 +48,9 @@ impl Access {
             Self::Delete => &["RM", "delete"],
             Self::Replace => &["OW", "update"],
             Self::Create => &["OW", "insert"],
+            Self::ReadAndRefresh => &["RW", "access"],
+            Self::ReadAndExtend => &["RW", "access", "insert"],
+            Self::NotAKey => &["not_key"],
         }
     }
 
@@ -58,7 +66,21 @@ impl Access {
 
     /// Every `step`th argument, from the first.
     pub(crate) const fn every(self, step: usize) -> KeySpec {
-        KeySpec { step, extent: Extent::ToEnd, ..self.at(1) }
+        KeySpec { step, extent: Extent::AllButLast(0), ..self.at(1) }
+    }
+
+    /// Every argument but the last.
+    pub(crate) const fn all_but_last(self) -> KeySpec {
+        KeySpec { extent: Extent::AllButLast(1), ..self.at(1) }
+    }
+
+    /// The key that `find` points at, if any. With a `keyword`, clients are told to look after it.
+    pub(crate) const fn found(
+        self,
+        keyword: Option<&'static str>,
+        find: fn(Request) -> Option<usize>,
+    ) -> KeySpec {
+        KeySpec { extent: Extent::Found { keyword, find }, ..self.at(1) }
     }
 
     /// As many keys as the first argument says, `step` apart.
@@ -67,12 +89,16 @@ impl Access {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy)]
 pub(crate) enum Extent {
     Fixed(usize),
-    ToEnd,
+    AllButLast(usize),
     /// The argument at `start` is the number of keys, and they follow it.
     Counted,
+    Found {
+        keyword: Option<&'static str>,
+        find: fn(Request) -> Option<usize>,
+    },
 }
 
 /// A run of keys that a command treats alike.
@@ -88,6 +114,11 @@ pub(crate) struct KeySpec {
 }
 
 impl KeySpec {
+    /// The same, from the argument at `start` instead of the first.
+    pub(crate) const fn from(self, start: usize) -> Self {
+        Self { start, ..self }
+    }
+
     pub(crate) const fn or_less(self, narrow: fn(Request) -> Access) -> Self {
         Self { narrow: Some(narrow), ..self }
     }
@@ -96,24 +127,21 @@ impl KeySpec {
         self.narrow.map_or(self.access, |narrow| narrow(request))
     }
 
-    /// Where the keys are, in a request of the right arity.
-    pub(crate) fn positions(&self, request: Request) -> Result<StepBy<Range<usize>>, CommandError> {
+    /// Where the keys are, in a request of the right arity. A bad count gives `None`.
+    pub(crate) fn positions(&self, request: Request) -> Option<StepBy<Range<usize>>> {
         let range = match self.extent {
             Extent::Fixed(count) => self.start..self.start + count,
-            Extent::ToEnd => self.start..request.len(),
+            Extent::AllButLast(count) => self.start..request.len() - count,
             Extent::Counted => {
                 let count = parse_integer(request.get(self.start))
-                    .filter(|count| (1..=i32::MAX.into()).contains(count))
-                    .ok_or(CommandError::InvalidKeyCount)?;
+                    .filter(|count| (1..=i32::MAX.into()).contains(count))?;
                 let first = self.start + 1;
                 let last = first + (count as usize - 1) * self.step;
-                if last >= request.len() {
-                    return Err(CommandError::WrongPairCount);
-                }
-                first..last + 1
+                (last < request.len()).then_some(first..last + 1)?
             }
+            Extent::Found { find, .. } => find(request).map_or(0..0, |at| at..at + 1),
         };
-        Ok(range.step_by(self.step))
+        Some(range.step_by(self.step))
     }
 }
 
@@ -123,26 +151,31 @@ impl Command {
     pub fn slot(&self, request: Request) -> Result<Slot, CommandError> {
         match self.key_specs {
             [KeySpec { start, extent: Extent::Fixed(1), .. }] => slot_of(request.get(*start)),
-            _ => self.common_slot(request),
+            _ => self.slot_if_any(request)?.ok_or_else(|| match self.handler {
+                Handler::Slot(handler) => handler.diagnose(request),
+                _ => CommandError::NoKeyArguments,
+            }),
         }
     }
 
-    fn common_slot(&self, request: Request) -> Result<Slot, CommandError> {
+    /// The one slot that a request's keys are in, unless it has none or a bad count of them.
+    pub fn slot_if_any(&self, request: Request) -> Result<Option<Slot>, CommandError> {
+        if self.key_specs.iter().any(|spec| spec.positions(request).is_none()) {
+            return Ok(None);
+        }
         let mut common = None;
-        for spec in self.key_specs {
-            for position in spec.positions(request)? {
-                let slot = slot_of(request.get(position))?;
-                if *common.get_or_insert(slot) != slot {
-                    return Err(CommandError::CrossSlot);
-                }
+        for key in self.keys(request) {
+            let slot = slot_of(key)?;
+            if *common.get_or_insert(slot) != slot {
+                return Err(CommandError::CrossSlot);
             }
         }
-        common.ok_or(CommandError::NoKeyArguments)
+        Ok(common)
     }
 
     /// The keys of a request that resolved to this command. A bad key count gives none.
     pub fn keys<'a>(&self, request: Request<'a>) -> impl Iterator<Item = &'a [u8]> + use<'a> {
-        let runs = self.key_specs.iter().filter_map(move |spec| spec.positions(request).ok());
+        let runs = self.key_specs.iter().filter_map(move |spec| spec.positions(request));
         runs.flatten().map(move |position| request.get(position))
     }
 

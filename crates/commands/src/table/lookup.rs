@@ -16,7 +16,7 @@ static INDEX: [Option<&Command>; BUCKETS] = build_index();
 
 /// Every command, without subcommands.
 pub fn commands() -> impl Iterator<Item = &'static Command> + Clone {
-    FAMILIES.iter().copied().flatten()
+    FAMILIES.iter().copied().flatten().copied().flatten()
 }
 
 /// Finds the command or subcommand that a request names, and checks its number of arguments.
@@ -84,17 +84,24 @@ const fn build_index() -> [Option<&'static Command>; BUCKETS] {
     let mut index = [None; BUCKETS];
     let mut families = FAMILIES;
     while let [family, later_families @ ..] = families {
-        let mut rows = *family;
-        while let [row, later_rows @ ..] = rows {
-            assert!(row.name.len() <= MAX_NAME_BYTES);
-            let mut bucket = first_bucket(row.name.as_bytes());
-            while index[bucket].is_some() {
-                bucket = (bucket + 1) % BUCKETS;
-            }
-            index[bucket] = Some(row);
-            rows = later_rows;
+        let mut files = *family;
+        while let [rows, later_files @ ..] = files {
+            add_rows(&mut index, rows);
+            files = later_files;
         }
         families = later_families;
     }
     index
+}
+
+const fn add_rows(index: &mut [Option<&'static Command>; BUCKETS], mut rows: &'static [Command]) {
+    while let [row, later_rows @ ..] = rows {
+        assert!(row.name.len() <= MAX_NAME_BYTES);
+        let mut bucket = first_bucket(row.name.as_bytes());
+        while index[bucket].is_some() {
+            bucket = (bucket + 1) % BUCKETS;
+        }
+        index[bucket] = Some(row);
+        rows = later_rows;
+    }
 }

@@ -7,19 +7,24 @@ mod keys;
 mod lookup;
 mod traits;
 
-pub use handler::{ConnectionHandler, Handler, NodeHandler, SlotHandler};
+pub use handler::{
+    CompoundHandler, ConnectionHandler, Handler, NodeHandler, RegistryHandler, SlotHandler,
+};
 pub(crate) use keys::{Access, Extent, KeySpec};
 pub use lookup::{commands, resolve};
 pub(crate) use lookup::{find, find_row};
 pub(crate) use traits::{Category, Flag, Group, Tip};
 
-use handler::{ConnectionFn, NodeFn, SlotFn};
+use handler::{CompoundFn, ConnectionFn, NodeFn, RegistryFn, SlotFn};
+
+use crate::TransactionStep;
 
 /// How a command's running time grows, beyond the size of its request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Cost {
     Constant,
-    /// With the size of its keys' values.
+    /// With the length of its keys' strings, or of single elements. Work that grows with the number
+    /// of elements is paid from a [`Budget`](crate::Budget) instead.
     Value,
     /// With the number of keys on the node, or faster than its input.
     Unbounded,
@@ -60,9 +65,9 @@ pub struct Command {
     /// The arguments after the name, in the notation of `introspection::usage`.
     pub(crate) usage: &'static str,
     pub(crate) summary: &'static str,
-    flags: u16,
+    flags: u32,
     /// The ACL categories that do not follow from `flags`.
-    categories: u16,
+    categories: u32,
 }
 
 impl Command {
@@ -89,7 +94,7 @@ impl Command {
 
     #[inline]
     pub(crate) fn has(&self, flag: Flag) -> bool {
-        self.flags & 1 << flag as u16 != 0
+        self.flags & 1 << flag as u32 != 0
     }
 
     pub(crate) fn is_in(&self, category: Category) -> bool {
@@ -100,9 +105,10 @@ impl Command {
             Category::Fast => self.has(Flag::Fast),
             Category::Slow => !self.has(Flag::Fast),
             Category::Blocking => self.has(Flag::Blocking),
-            Category::Keyspace | Category::String | Category::Connection => false,
+            Category::PubSub => self.has(Flag::PubSub),
+            _ => false,
         };
-        implied || self.categories & 1 << category as u16 != 0
+        implied || self.categories & 1 << category as u32 != 0
     }
 
     /// The word that picks this row: for a subcommand, the part after the bar.
@@ -143,6 +149,30 @@ impl Command {
         Self::new(name, arity, Handler::connection(name, run), &[])
     }
 
+    /// Runs other commands, as one write.
+    pub(crate) const fn compound(
+        name: &'static str,
+        arity: Arity,
+        key_specs: &'static [KeySpec],
+        run: CompoundFn,
+    ) -> Self {
+        Self::new(name, arity, Handler::compound(name, run), key_specs)
+    }
+
+    /// May change what all nodes share.
+    pub(crate) const fn registry(name: &'static str, arity: Arity, run: RegistryFn) -> Self {
+        Self::new(name, arity, Handler::registry(name, run), &[])
+    }
+
+    /// Begins, guards or ends a transaction.
+    pub(crate) const fn transaction(
+        name: &'static str,
+        arity: Arity,
+        step: TransactionStep,
+    ) -> Self {
+        Self::new(name, arity, Handler::Transaction(step), &[])
+    }
+
     /// Does nothing without a subcommand.
     pub(crate) const fn container(name: &'static str, subcommands: &'static [Command]) -> Self {
         Self::connection(name, Arity::AtLeast(2), |_, _, args, _| Err(args.wrong_arity()))
@@ -174,15 +204,20 @@ impl Command {
 
     pub(crate) const fn flags(mut self, mut flags: &[Flag]) -> Self {
         while let [flag, rest @ ..] = flags {
-            self.flags |= 1 << *flag as u16;
+            self.flags |= 1 << *flag as u32;
             flags = rest;
         }
         self
     }
 
     pub(crate) const fn category(mut self, category: Category) -> Self {
-        self.categories |= 1 << category as u16;
+        self.categories |= 1 << category as u32;
         self
+    }
+
+    /// For a row whose kind of handler does not call for keys.
+    pub(crate) const fn key_specs(self, key_specs: &'static [KeySpec]) -> Self {
+        Self { key_specs, ..self }
     }
 
     pub(crate) const fn cost(self, cost: Cost) -> Self {

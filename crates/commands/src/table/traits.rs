@@ -28,12 +28,18 @@ vocabulary! {
         ReadOnly = "readonly",
         DenyOom = "denyoom",
         Admin = "admin",
+        PubSub = "pubsub",
         NoScript = "noscript",
         Blocking = "blocking",
         Loading = "loading",
         Stale = "stale",
+        SkipMonitor = "skip_monitor",
+        SkipSlowlog = "skip_slowlog",
+        Asking = "asking",
         Fast = "fast",
         NoAuth = "no_auth",
+        NoMandatoryKeys = "no_mandatory_keys",
+        NoMulti = "no_multi",
         AllowBusy = "allow_busy",
     }
 }
@@ -44,13 +50,24 @@ vocabulary! {
         Keyspace = "keyspace",
         Read = "read",
         Write = "write",
+        Set = "set",
+        SortedSet = "sortedset",
+        List = "list",
+        Hash = "hash",
         String = "string",
+        Array = "array",
+        Bitmap = "bitmap",
+        HyperLogLog = "hyperloglog",
+        Geo = "geo",
+        PubSub = "pubsub",
         Admin = "admin",
         Fast = "fast",
         Slow = "slow",
         Blocking = "blocking",
         Dangerous = "dangerous",
         Connection = "connection",
+        Transaction = "transaction",
+        Scripting = "scripting",
     }
 }
 
@@ -64,6 +81,8 @@ vocabulary! {
         SplitBySlot = "request_policy:multi_shard",
         SpecialRequest = "request_policy:special",
         AllSucceed = "response_policy:all_succeeded",
+        OneSucceeds = "response_policy:one_succeeded",
+        AllTrue = "response_policy:agg_logical_and",
         Least = "response_policy:agg_min",
         Sum = "response_policy:agg_sum",
         SpecialResponse = "response_policy:special",
@@ -74,7 +93,18 @@ vocabulary! {
     /// The chapter of the documentation that a command is in.
     Group {
         String = "string",
+        Bitmap = "bitmap",
+        HyperLogLog = "hyperloglog",
+        List = "list",
+        Set = "set",
+        SortedSet = "sorted-set",
+        Geo = "geo",
+        Hash = "hash",
+        Array = "array",
         Generic = "generic",
+        Transactions = "transactions",
+        Scripting = "scripting",
+        PubSub = "pubsub",
         Connection = "connection",
         Server = "server",
         Cluster = "cluster",
@@ -88,12 +118,21 @@ impl Group {
         while index < N {
             let row = Command { group: self, ..rows[index] };
             rows[index] = match self {
+                _ if !row.subcommands.is_empty() => row,
                 Self::String => row.category(Category::String),
+                Self::Bitmap => row.category(Category::Bitmap),
+                Self::HyperLogLog => row.category(Category::HyperLogLog),
+                Self::List => row.category(Category::List),
+                Self::Set => row.category(Category::Set),
+                Self::SortedSet => row.category(Category::SortedSet),
+                Self::Geo => row.category(Category::Geo),
+                Self::Hash => row.category(Category::Hash),
+                Self::Array => row.category(Category::Array),
                 Self::Generic => row.category(Category::Keyspace),
-                Self::Connection if row.subcommands.is_empty() => {
-                    row.category(Category::Connection)
-                }
-                Self::Connection | Self::Server | Self::Cluster => row,
+                Self::Transactions => row.category(Category::Transaction),
+                Self::Scripting => row.category(Category::Scripting),
+                Self::Connection => row.category(Category::Connection),
+                Self::PubSub | Self::Server | Self::Cluster => row,
             };
             index += 1;
         }

@@ -1,9 +1,10 @@
 //! The command table over one keyspace, with a clock that moves only when a test moves it.
 
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use quorate_commands::{
-    Client, CommandError, Handler, Host, Session, Statistics, Topology, resolve,
+    Client, CommandError, Handler, Host, Registry, Scope, Session, Statistics, Topology, resolve,
 };
 use quorate_keyspace::{Journal, Keyspace, NodeView, Slot, SlotSet, UnixMillis};
 use quorate_resp::{Limits, Reply, Request, RequestBuffer, encode_request};
@@ -26,6 +27,7 @@ pub struct FakeHost {
     pub password: Option<&'static str>,
     pub topology: Topology,
     pub synced_copies: usize,
+    pub registry: Arc<Registry>,
 }
 
 impl Local {
@@ -65,6 +67,18 @@ impl Local {
                 handler.run(&mut NodeView::new(vec![(keyspace, journal)], now), request, reply);
             }
             Handler::Connection(handler) => handler.run(session, host, request, reply),
+            Handler::Compound(handler) => {
+                let slot = command.slot_if_any(request)?;
+                let mut data = NodeView::new(vec![(keyspace, journal)], now);
+                handler.run(&mut Scope::new(&mut data, session, host, slot), request, reply);
+            }
+            Handler::Registry(handler) => {
+                let mut registry = Registry::clone(&host.registry);
+                handler.run(&mut registry, host, request, reply);
+                registry.version += 1;
+                host.registry = registry.into();
+            }
+            Handler::Transaction(_) => unimplemented!(),
         }
         Ok(())
     }
@@ -93,6 +107,10 @@ impl Host for FakeHost {
 
     fn topology(&self) -> Topology {
         self.topology.clone()
+    }
+
+    fn registry(&self) -> Arc<Registry> {
+        self.registry.clone()
     }
 
     fn peer_address(&self) -> String {

@@ -3,6 +3,7 @@
 mod differential;
 mod frame;
 mod generator;
+mod host;
 mod local;
 mod node;
 mod redis;

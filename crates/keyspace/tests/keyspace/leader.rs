@@ -3,9 +3,7 @@
 use std::collections::BTreeMap;
 use std::io;
 
-use quorate_keyspace::{
-    Cut, Expiry, Journal, Keyspace, NodeView, Slot, SlotSet, UnixMillis, ValueRef, View,
-};
+use quorate_keyspace::{Cut, Expiry, Journal, Keyspace, NodeView, Slot, SlotSet, UnixMillis, View};
 
 pub const SEED: u64 = 7;
 
@@ -51,7 +49,7 @@ impl Leader {
     pub fn read(&mut self, slot: u16, key: &[u8]) -> Option<(Vec<u8>, Option<UnixMillis>)> {
         let mut view = self.view(slot);
         let item = view.get(key)?;
-        let ValueRef::String(string) = item.value;
+        let string = item.value.string().unwrap();
         Some((string.contiguous().into_owned(), item.deadline))
     }
 

@@ -105,16 +105,18 @@ impl Run {
     fn check_against_model(&mut self) {
         self.leader.expire_all();
         let sizes = self.model.iter().map(|((_, key), (value, _))| key.len() + value.len());
+        let expiring_keys = self.model.values().filter(|held| held.1.is_some()).count() as u64;
         let expected = Stats {
             keys: self.model.len() as u64,
-            expiring_keys: self.model.values().filter(|held| held.1.is_some()).count() as u64,
+            expiring_keys,
+            timed_keys: expiring_keys,
             bytes: sizes.sum::<usize>() as u64,
             changed_bytes: 0,
         };
         assert_eq!(Stats { changed_bytes: 0, ..self.leader.keyspace.stats() }, expected);
         for ((number, key), held) in &self.model {
             assert!(self.leader.read(*number, key).as_ref() == Some(held));
-            let is_large = self.leader.keyspace.holds_large_value(slot(*number), key);
+            let is_large = self.leader.keyspace.holds_long_value(slot(*number), key);
             assert_eq!(is_large, held.0.len() > 64 << 10);
         }
     }

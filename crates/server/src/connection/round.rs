@@ -226,6 +226,9 @@ impl Round {
             }
             // These two see or change more than one claim covers.
             _ if !self.claims.is_empty() => Err(Stop::Barrier),
+            Handler::Compound(_) | Handler::Registry(_) | Handler::Transaction(_) => {
+                Err(CommandError::NotInTransaction.into())
+            }
             Handler::Node(handler) => {
                 let job = NodeJob { command, handler, request: index };
                 Box::pin(job.run(server, desk, deadline)).await?;

@@ -112,9 +112,9 @@ impl Job {
     fn is_slow(self, keyspace: &Keyspace, request: Request) -> bool {
         let reads_large_value = || {
             self.command.cost_of(request) == Cost::Value
-                && self.command.keys(request).any(|key| keyspace.holds_large_value(self.slot, key))
+                && self.command.keys(request).any(|key| keyspace.holds_long_value(self.slot, key))
         };
-        self.command.cost == Cost::Unbounded || (keyspace.has_large_values() && reads_large_value())
+        self.command.cost == Cost::Unbounded || (keyspace.has_long_values() && reads_large_value())
     }
 
     #[inline(always)]

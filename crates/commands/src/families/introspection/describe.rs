@@ -18,7 +18,7 @@ pub(super) fn info(command: &Command, reply: &mut Reply) {
 
     let flags = Flag::WORDS.iter().map(|&(flag, _)| flag).filter(|&flag| command.has(flag));
     let mut flags: Vec<_> = flags.map(Flag::word).collect();
-    if command.key_specs.iter().any(|spec| spec.extent == Extent::Counted) {
+    if command.key_specs.iter().any(|spec| !has_fixed_place(spec)) {
         flags.push("movablekeys");
     }
     word_set(&flags, reply);
@@ -50,12 +50,19 @@ pub(super) fn word_set(words: &[impl Display], reply: &mut Reply) {
 
 /// The first key, last key and step, for clients that predate key specifications.
 fn key_range(specs: &[KeySpec]) -> [i64; 3] {
-    let (Some(first), Some(last)) = (specs.first(), specs.last()) else { return [0; 3] };
+    let mut fixed = specs.iter().filter(|spec| has_fixed_place(spec));
+    let (Some(first), Some(last)) = (fixed.clone().next(), fixed.next_back()) else {
+        return [0; 3];
+    };
     match last.extent {
         Extent::Fixed(count) => [first.start as i64, (last.start + count - 1) as i64, 1],
-        Extent::ToEnd => [first.start as i64, -1, last.step as i64],
-        Extent::Counted => [0; 3],
+        Extent::AllButLast(count) => [first.start as i64, -1 - count as i64, last.step as i64],
+        Extent::Counted | Extent::Found { .. } => unreachable!("those have no fixed place"),
     }
+}
+
+fn has_fixed_place(spec: &KeySpec) -> bool {
+    matches!(spec.extent, Extent::Fixed(_) | Extent::AllButLast(_))
 }
 
 fn key_spec(spec: &KeySpec, reply: &mut Reply) {
@@ -66,24 +73,38 @@ fn key_spec(spec: &KeySpec, reply: &mut Reply) {
     word_set(&flags, reply);
 
     reply.bulk("begin_search");
-    search("index", &[("index", spec.start as i64)], reply);
+    match spec.extent {
+        Extent::Found { keyword: Some(keyword), .. } => {
+            begin_search("keyword", 2, reply);
+            ["keyword", keyword, "startfrom"].iter().for_each(|word| reply.bulk(word));
+            reply.count(spec.start);
+        }
+        Extent::Found { keyword: None, .. } => search("unknown", &[], reply),
+        _ => search("index", &[("index", spec.start as i64)], reply),
+    }
 
     reply.bulk("find_keys");
     let step = ("keystep", spec.step as i64);
     let range = |last: i64| [("lastkey", last), step, ("limit", 0)];
     match spec.extent {
         Extent::Fixed(count) => search("range", &range(count as i64 - 1), reply),
-        Extent::ToEnd => search("range", &range(-1), reply),
+        Extent::AllButLast(count) => search("range", &range(-1 - count as i64), reply),
+        Extent::Found { keyword: Some(_), .. } => search("range", &range(0), reply),
+        Extent::Found { keyword: None, .. } => search("unknown", &[], reply),
         Extent::Counted => search("keynum", &[("keynumidx", 0), ("firstkey", 1), step], reply),
     }
 }
 
-fn search(kind: &str, fields: &[(&str, i64)], reply: &mut Reply) {
+fn begin_search(kind: &str, fields: usize, reply: &mut Reply) {
     reply.map(2);
     reply.bulk("type");
     reply.bulk(kind);
     reply.bulk("spec");
-    reply.map(fields.len());
+    reply.map(fields);
+}
+
+fn search(kind: &str, fields: &[(&str, i64)], reply: &mut Reply) {
+    begin_search(kind, fields.len(), reply);
     for &(name, value) in fields {
         reply.bulk(name);
         reply.integer(value);

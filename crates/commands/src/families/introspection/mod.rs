@@ -129,7 +129,7 @@ fn getkeysandflags(_: &mut Session, _: &dyn Host, args: Args, reply: &mut Reply)
 
 fn keys_of(request: Request<'_>) -> Result<Vec<(&[u8], Access)>, CommandError> {
     let command = table::find_row(request).map_err(|_| CommandError::InvalidCommandSpecified)?;
-    if command.key_specs.is_empty() {
+    if command.key_specs.iter().all(|spec| spec.access == NotAKey) {
         return Err(CommandError::NoKeyArguments);
     }
     if !command.arity.allows(request.len()) {
@@ -137,7 +137,11 @@ fn keys_of(request: Request<'_>) -> Result<Vec<(&[u8], Access)>, CommandError> {
     }
     let mut keys = Vec::new();
     for spec in command.key_specs {
-        let positions = spec.positions(request).or(Err(CommandError::InvalidArgumentsSpecified))?;
+        let positions = match spec.positions(request) {
+            Some(positions) => positions,
+            None if command.has(NoMandatoryKeys) => continue,
+            None => return Err(CommandError::InvalidArgumentsSpecified),
+        };
         let access = spec.access_of(request);
         keys.extend(positions.map(|position| (request.get(position), access)));
     }

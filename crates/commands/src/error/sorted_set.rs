@@ -1,0 +1,4 @@
+//! The errors of one family.
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum SortedSetError {}

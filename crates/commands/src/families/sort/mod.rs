@@ -1,0 +1,5 @@
+//! Not built yet.
+
+use super::prelude::*;
+
+pub(super) const FILES: &[&[Command]] = &[];

@@ -1,0 +1,3 @@
+//! What commands ask of the server about its settings, memory and figures.
+
+pub trait Operating {}

@@ -1,0 +1,3 @@
+//! What scripts ask of the server.
+
+pub trait Scripting {}

@@ -1,0 +1,6 @@
+//! Placeholder.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TransactionStep {
+    Begin,
+}

@@ -1,0 +1,5 @@
+//! The parts of the fake host.
+
+mod messaging;
+mod operating;
+mod scripting;

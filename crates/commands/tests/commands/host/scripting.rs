@@ -1,0 +1,5 @@
+use quorate_commands::Scripting;
+
+use crate::local::FakeHost;
+
+impl Scripting for FakeHost {}
