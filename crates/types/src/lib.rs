@@ -10,6 +10,7 @@ pub mod array;
 mod collection;
 mod deadline;
 mod editor;
+pub mod element;
 pub mod format;
 pub mod hash;
 mod kind;

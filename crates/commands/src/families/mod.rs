@@ -14,6 +14,7 @@ mod info;
 mod introspection;
 mod key;
 mod list;
+mod multi_pop;
 mod pubsub;
 mod scan;
 pub(crate) mod script;
