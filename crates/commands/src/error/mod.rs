@@ -103,6 +103,8 @@ pub enum CommandError {
     NotAFloat(&'static str),
     #[error("ERR value is out of range, value must between {0} and {1}")]
     OutOfRange(i64, i64),
+    #[error("ERR value is out of range")]
+    ValueOutOfRange,
     #[error("ERR value is out of range, must be positive")]
     NotPositive,
     #[error("ERR {0} is not allowed in cluster mode")]

@@ -15,6 +15,7 @@ mod introspection;
 mod key;
 mod list;
 mod multi_pop;
+mod picks;
 mod pubsub;
 mod scan;
 pub(crate) mod script;

@@ -1,4 +1,7 @@
-//! Commands on all the keys of the slots that a node leads.
+//! Commands on all the keys of the slots that a node leads, and what `SCAN` shares with its kin.
+
+use quorate_keyspace::Kind;
+use quorate_types::{Collection, Ref};
 
 use super::prelude::*;
 use crate::glob;
@@ -24,39 +27,90 @@ pub(super) const COMMANDS: &[Command] = &Group::Generic.of([
         .doc("[ASYNC|SYNC]", "The same as FLUSHALL."),
 ]);
 
-const DEFAULT_SCAN_COUNT: i64 = 10;
+const DEFAULT_SCAN_COUNT: usize = 10;
 /// One call holds every group that the node leads, so a larger count is cut to this.
 const MAX_SCAN_COUNT: i64 = 100_000;
 
-fn scan(view: &mut NodeView, mut args: Args, reply: &mut Reply) -> Outcome {
-    let cursor = parse_cursor(args.bytes()?).ok_or(CommandError::InvalidCursor)?;
-    let (mut pattern, mut count, mut wanted_type) = (&b"*"[..], DEFAULT_SCAN_COUNT, None);
-    while let Some(option) = args.keyword() {
-        match option.upper() {
-            b"MATCH" => pattern = args.bytes()?,
-            b"COUNT" => count = args.integer()?,
-            b"TYPE" => wanted_type = Some(args.bytes()?),
-            b"NOVALUES" => return Err(CommandError::NoValuesOutsideHashScan),
-            _ => return Err(CommandError::Syntax),
-        }
-        if count < 1 {
-            return Err(CommandError::Syntax);
+/// One step of `SCAN`, `HSCAN`, `SSCAN` or `ZSCAN`.
+pub(super) struct Scan<'a> {
+    pub(super) cursor: u64,
+    pub(super) count: usize,
+    pub(super) has_values: bool,
+    pattern: &'a [u8],
+    wanted_type: Option<&'a [u8]>,
+}
+
+impl<'a> Scan<'a> {
+    /// Parses `key cursor [option ...]`. A missing key is empty, whatever the options are.
+    pub(super) fn of<'v, C: Collection>(
+        view: &'v mut View,
+        mut args: Args<'a>,
+    ) -> Result<(Self, Ref<'v, C>), CommandError> {
+        let key = args.bytes()?;
+        let scan = Self::new(args.bytes()?)?;
+        match view.read(key)? {
+            Some(collection) => Ok((scan.with_options(args, Some(C::KIND))?, collection)),
+            None => Ok((scan, Ref::default())),
         }
     }
 
-    let (start, mut found) = (reply.len(), 0);
-    let next = view.scan(cursor, count.min(MAX_SCAN_COUNT) as usize, |key, value| {
-        let type_name = value.kind().name().as_bytes();
-        let has_type = wanted_type.is_none_or(|wanted| wanted.eq_ignore_ascii_case(type_name));
-        if has_type && glob::matches(pattern, key) {
-            reply.bulk(key);
-            found += 1;
+    pub(super) fn matches(&self, name: &[u8]) -> bool {
+        glob::matches(self.pattern, name)
+    }
+
+    /// `step` writes what it finds. It returns the next cursor, and how many replies it wrote.
+    pub(super) fn answer(&self, reply: &mut Reply, step: impl FnOnce(&mut Reply) -> (u64, usize)) {
+        let start = reply.len();
+        let (next, found) = step(reply);
+        reply.insert_before(start, |reply| {
+            reply.array(2);
+            reply.bulk(itoa::Buffer::new().format(next));
+            reply.array(found);
+        });
+    }
+
+    fn new(cursor: &[u8]) -> Result<Self, CommandError> {
+        let cursor = parse_cursor(cursor).ok_or(CommandError::InvalidCursor)?;
+        let count = DEFAULT_SCAN_COUNT;
+        Ok(Self { cursor, count, has_values: true, pattern: b"*", wanted_type: None })
+    }
+
+    /// `within` is the type of the collection that is scanned, if one is.
+    fn with_options(
+        mut self,
+        mut args: Args<'a>,
+        within: Option<Kind>,
+    ) -> Result<Self, CommandError> {
+        while let Some(option) = args.keyword() {
+            match option.upper() {
+                b"MATCH" => self.pattern = args.bytes()?,
+                b"COUNT" => match args.integer()? {
+                    ..1 => return Err(CommandError::Syntax),
+                    count => self.count = count.min(MAX_SCAN_COUNT) as usize,
+                },
+                b"TYPE" if within.is_none() => self.wanted_type = Some(args.bytes()?),
+                b"NOVALUES" if within == Some(Kind::Hash) => self.has_values = false,
+                b"NOVALUES" => return Err(CommandError::NoValuesOutsideHashScan),
+                _ => return Err(CommandError::Syntax),
+            }
         }
-    });
-    reply.insert_before(start, |reply| {
-        reply.array(2);
-        reply.bulk(itoa::Buffer::new().format(next));
-        reply.array(found);
+        Ok(self)
+    }
+}
+
+fn scan(view: &mut NodeView, mut args: Args, reply: &mut Reply) -> Outcome {
+    let scan = Scan::new(args.bytes()?)?.with_options(args, None)?;
+    scan.answer(reply, |reply| {
+        let mut found = 0;
+        let next = view.scan(scan.cursor, scan.count, |key, value| {
+            let name = value.kind().name().as_bytes();
+            let has_type = scan.wanted_type.is_none_or(|wanted| wanted.eq_ignore_ascii_case(name));
+            if has_type && scan.matches(key) {
+                reply.bulk(key);
+                found += 1;
+            }
+        });
+        (next, found)
     });
     Ok(())
 }

@@ -48,6 +48,17 @@ impl Table {
         None
     }
 
+    /// [`Table::scan`] with a client's cursor, where 0 is both the start and the end.
+    pub fn scan_from<'a>(
+        &'a self,
+        cursor: u64,
+        mut count: usize,
+        meet: impl FnMut(Entry<'a>),
+    ) -> u64 {
+        let next = u32::try_from(cursor).ok().and_then(|from| self.scan(from, &mut count, meet));
+        next.map_or(0, u64::from)
+    }
+
     /// Looks at the chunk at `position`, and sets the bounds as if what it finds were dealt with.
     /// A sweep starts at 0. Returns the position to go on from.
     pub fn sweep(&mut self, position: u32, now: UnixMillis, swept: &mut Swept) -> Option<u32> {
