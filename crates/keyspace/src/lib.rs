@@ -23,6 +23,7 @@ mod journal;
 mod keyspace;
 mod node_view;
 mod notice;
+mod policy;
 mod record;
 mod restore;
 mod slot;
@@ -33,6 +34,7 @@ pub use journal::{Change, Journal};
 pub use keyspace::{Keyspace, Stats};
 pub use node_view::NodeView;
 pub use notice::{Event, EventClass, EventClasses, Message, Notice};
+pub use policy::{Policy, Ranking};
 pub use quorate_types::format::FormatError;
 pub use quorate_types::{
     ChangedChunk, Expiry, Kind, MAX_STRING_BYTES, StringRef, UnixMillis, ValueRef, WrongType,

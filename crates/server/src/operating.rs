@@ -1,11 +1,23 @@
 //! The node's settings, memory and figures.
 
-use quorate_commands::{Operating, Room};
+use std::sync::atomic::Ordering::Relaxed;
+
+use quorate_commands::{Config, Host, Operating, Room};
 use quorate_replication::{Replica, Turn};
 
 use crate::Server;
 
-impl Operating for Server {}
+impl Operating for Server {
+    fn config(&self) -> Config {
+        Config::of(&self.registry())
+    }
+
+    fn reset_statistics(&self) {
+        for counter in [&self.commands_processed, &self.clients.rejected] {
+            counter.store(0, Relaxed);
+        }
+    }
+}
 
 impl Server {
     /// Called with a group in hand, before a run of commands that may write.

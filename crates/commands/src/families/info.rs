@@ -76,13 +76,13 @@ fn clients(report: &mut Report, statistics: &Statistics, _: &dyn Host) {
     report.field("blocked_clients", 0);
 }
 
-fn memory(report: &mut Report, statistics: &Statistics, _: &dyn Host) {
+fn memory(report: &mut Report, statistics: &Statistics, host: &dyn Host) {
     report.field("used_memory", statistics.used_memory_bytes);
     report.field("used_memory_human", human_size(statistics.used_memory_bytes));
     report.field("used_memory_rss", statistics.resident_bytes);
     report.field("used_memory_rss_human", human_size(statistics.resident_bytes));
     report.field("maxmemory", 0);
-    report.field("maxmemory_policy", "noeviction");
+    report.field("maxmemory_policy", host.config().policy_name());
 }
 
 fn persistence(report: &mut Report, _: &Statistics, _: &dyn Host) {

@@ -40,8 +40,7 @@ pub trait Host: Messaging + Operating + Scripting {
 
     fn statistics(&self) -> Statistics;
 
-    /// Lower-case names and values for `CONFIG GET`, such as `port` and `maxclients`. They add to,
-    /// and take the place of, the fixed answers that clients expect of any Redis.
+    /// This node's own values of settings such as `port`, which `CONFIG GET` gives as their defaults.
     fn settings(&self) -> Vec<(&'static str, String)>;
 
     /// How many copies, the leader's included, every acknowledged write is synced on.

@@ -1,5 +1,11 @@
-use quorate_commands::Operating;
+use quorate_commands::{Config, Operating};
 
 use crate::local::FakeHost;
 
-impl Operating for FakeHost {}
+impl Operating for FakeHost {
+    fn config(&self) -> Config {
+        Config::of(&self.registry)
+    }
+
+    fn reset_statistics(&self) {}
+}
