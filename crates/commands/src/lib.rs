@@ -9,6 +9,7 @@
 mod args;
 mod deadline;
 mod deferral;
+mod double;
 mod error;
 mod families;
 mod glob;
