@@ -47,6 +47,13 @@ impl Piece {
         &self.bytes
     }
 
+    /// Gives back the room that `piece` has to grow, unless it is shared.
+    pub(crate) fn shrink(piece: &mut Arc<Self>) {
+        if let Some(piece) = Arc::get_mut(piece) {
+            piece.bytes.shrink_to_fit();
+        }
+    }
+
     /// The bytes of `piece`, unshared and marked as changed.
     #[inline]
     pub fn edit(piece: &mut Arc<Self>) -> &mut Vec<u8> {
