@@ -32,3 +32,15 @@ pub enum Expiry {
     Clear,
     At(UnixMillis),
 }
+
+impl Expiry {
+    /// The deadline that takes the place of `old`.
+    #[inline]
+    pub fn applied_to(self, old: Option<UnixMillis>) -> Option<UnixMillis> {
+        match self {
+            Self::Keep => old,
+            Self::Clear => None,
+            Self::At(deadline) => Some(deadline),
+        }
+    }
+}

@@ -65,6 +65,15 @@ impl<'a, C: Collection> Editor<'a, C> {
         }
     }
 
+    /// Adds a part to the last announcement if that is of `event`, and otherwise starts one.
+    #[inline]
+    pub fn announce_part(&mut self, event: &'static str, part: &[u8]) {
+        match self.draft.announcements.as_mut().and_then(|all| all.last_mut()) {
+            Some(last) if last.event == event => last.parts.push(part.into()),
+            _ => self.announce(event, [part]),
+        }
+    }
+
     /// Whether anybody hears of what is announced.
     pub fn is_heard(&self) -> bool {
         self.draft.announcements.is_some()

@@ -34,6 +34,14 @@ pub struct Place {
     index: usize,
 }
 
+/// Where a key is or would go, until the table next changes.
+#[derive(Clone, Copy)]
+pub struct Spot {
+    hash: KeyHash,
+    chunk: usize,
+    index: Option<usize>,
+}
+
 /// A value on its way into a table.
 pub enum NewValue<'a> {
     /// A string of any length, or a packed collection.
@@ -101,6 +109,15 @@ impl Table {
         Some((Place { chunk, index }, entry))
     }
 
+    /// Looks `key` up once, for a caller that may then [put](Table::put_at) it.
+    #[inline(always)]
+    pub fn seek(&self, key: Key<'_>) -> (Spot, Option<Entry<'_>>) {
+        let hash = self.hasher.hash(key);
+        let chunk = self.locate(hash.position());
+        let (index, entry) = self.chunks[chunk].find(key, hash).unzip();
+        (Spot { hash, chunk, index }, entry)
+    }
+
     #[inline]
     pub fn entry(&self, place: Place) -> Entry<'_> {
         self.chunks[place.chunk].entry(place.index)
@@ -157,13 +174,22 @@ impl Table {
         value: NewValue<'_>,
         deadline: Option<UnixMillis>,
     ) -> Option<Arc<Spill>> {
-        let hash = self.hasher.hash(key);
-        let at = self.locate(hash.position());
+        self.put_at(self.seek(key).0, key, value, deadline)
+    }
+
+    /// [`Table::put`], at the spot that [`Table::seek`] has just given for `key`.
+    #[inline]
+    pub fn put_at(
+        &mut self,
+        Spot { hash, chunk: at, index }: Spot,
+        key: Key<'_>,
+        value: NewValue<'_>,
+        deadline: Option<UnixMillis>,
+    ) -> Option<Arc<Spill>> {
         let chunk = &self.chunks[at];
-        let index = chunk.find(key, hash).map(|(index, old)| {
-            self.totals -= Totals::of(&old);
-            index
-        });
+        if let Some(index) = index {
+            self.totals -= Totals::of(&chunk.entry(index));
+        }
         let (inline, spill) = match value {
             NewValue::Flat(kind, bytes) if fits_inline(key, bytes.len()) && !chunk.is_crowded() => {
                 (Some((key, kind, bytes)), None)
@@ -184,6 +210,23 @@ impl Table {
         self.note_due(at, due);
         self.split_while_overfull(at, hash);
         displaced
+    }
+
+    /// Changes the deadline of `key`, which is at `place`.
+    pub fn set_deadline(&mut self, place: Place, key: Key<'_>, deadline: Option<UnixMillis>) {
+        let mut copy = [0; MAX_INLINE_BYTES];
+        let value = match self.spill(place) {
+            Some(spill) => NewValue::Spilled(spill.clone()),
+            None => {
+                let value = self.entry(place).value;
+                let bytes = value.flat_bytes().expect("an inline value has no parts");
+                copy[..bytes.len()].copy_from_slice(bytes);
+                NewValue::Flat(value.kind(), &copy[..bytes.len()])
+            }
+        };
+        let hash = self.hasher.hash(key);
+        let spot = Spot { hash, chunk: place.chunk, index: Some(place.index) };
+        self.put_at(spot, key, value, deadline);
     }
 
     /// Changes the value of a spilled entry where it is. `edit` says whether it changed anything.
