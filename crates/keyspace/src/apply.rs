@@ -21,6 +21,7 @@ impl Keyspace {
     ///
     /// After an error, some of the changes before the bad one have been applied.
     pub fn replay(&mut self, batch: &[u8], only: Option<&SlotSet>) -> Result<(), FormatError> {
+        self.forget_usage();
         let mut batch = Reader::new(batch);
         let mut records = Vec::with_capacity(PREFETCH_KEYS);
         while !batch.is_empty() {
@@ -54,6 +55,7 @@ impl Keyspace {
             Effect::Flush => {
                 if let Some(table) = self.replace_table(slot, None) {
                     self.garbage.push(table);
+                    self.clear_usage();
                 }
             }
             Effect::SetString { key, value, deadline } => {
@@ -104,6 +106,7 @@ impl Keyspace {
     }
 
     pub(crate) fn remove(&mut self, slot: Slot, place: Place) {
+        self.unmark(slot, place);
         let removed = self.edit_table(slot, |table| table.remove(place));
         self.discard(removed.flatten());
     }

@@ -82,6 +82,7 @@ impl Keyspace {
 
     pub(crate) fn delete_expired_key(&mut self, slot: Slot, key: Key<'_>, journal: &mut Journal) {
         self.execute(slot, Effect::Delete { key }, journal);
+        self.counters.expired_keys.raise();
         journal.notify(EventClass::Expired, "expired", key.name);
     }
 

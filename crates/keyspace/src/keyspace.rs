@@ -3,13 +3,17 @@
 //! A slot has a table exactly when it has keys. Ownership is recorded here but enforced by whoever
 //! routes commands.
 
+use std::sync::Arc;
+
 use quorate_types::table::{self, Entry, Key, KeyHasher, Place, Table, Totals};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::edit::Scratch;
+use crate::evict::Victim;
 use crate::expire::Sweep;
 use crate::record::Effect;
-use crate::{Journal, Slot, SlotSet};
+use crate::usage::Usage;
+use crate::{Counters, Journal, Policy, Slot, SlotSet};
 
 /// A smaller keyspace stays in the processor's cache by itself.
 const MIN_PREFETCHED_KEYS: u64 = 4096;
@@ -31,19 +35,53 @@ pub struct Stats {
     pub changed_bytes: u64,
 }
 
+impl Stats {
+    /// About how much memory the keys take. It is the same on every replica.
+    #[inline]
+    pub fn memory_bytes(self) -> u64 {
+        /// An entry's header and index, and its share of its page's free space.
+        const KEY_BYTES: u64 = 12;
+        const DEADLINE_BYTES: u64 = 8;
+        self.bytes + self.keys * KEY_BYTES + self.expiring_keys * DEADLINE_BYTES
+    }
+}
+
+/// The keys that a rank counts.
+#[derive(Clone, Copy)]
+pub(crate) enum Population {
+    All,
+    Expiring,
+}
+
+impl Population {
+    #[inline]
+    pub fn count(self, totals: Totals) -> u64 {
+        match self {
+            Self::All => totals.keys,
+            Self::Expiring => totals.expiring_keys,
+        }
+    }
+}
+
 /// The keys of one slot group.
 pub struct Keyspace {
     pub(crate) hasher: KeyHasher,
     pub(crate) owned: SlotSet,
     pub(crate) sweep: Sweep,
     pub(crate) tables: Box<[Option<Box<Table>>]>,
-    totals: Totals,
-    keys_in_run: [u64; Slot::COUNT / SLOTS_IN_RUN],
+    pub(crate) totals: Totals,
+    /// For each [`Population`].
+    keys_in_run: [[u64; 2]; Slot::COUNT / SLOTS_IN_RUN],
     /// About how much of large values has changed since the last cut.
     pub(crate) changed_part_bytes: u64,
     pub(crate) garbage: Vec<Box<dyn Send>>,
     /// Kept between edits for their allocations.
     pub(crate) scratch: Option<Box<Scratch>>,
+    pub(crate) counters: Arc<Counters>,
+    pub(crate) policy: Policy,
+    pub(crate) usage: Option<Box<Usage>>,
+    /// The keys to evict next, with the first at the end.
+    pub(crate) victims: Vec<Victim>,
 }
 
 impl Keyspace {
@@ -55,10 +93,14 @@ impl Keyspace {
             sweep: Sweep::default(),
             tables: Slot::all().map(|_| None).collect(),
             totals: Totals::default(),
-            keys_in_run: [0; _],
+            keys_in_run: [[0; 2]; _],
             changed_part_bytes: 0,
             garbage: Vec::new(),
             scratch: None,
+            counters: Arc::default(),
+            policy: Policy::default(),
+            usage: None,
+            victims: Vec::new(),
         }
     }
 
@@ -106,6 +148,11 @@ impl Keyspace {
         Some(Box::new(std::mem::take(&mut self.garbage)))
     }
 
+    pub fn counters(&self) -> &Arc<Counters> {
+        &self.counters
+    }
+
+    #[inline]
     pub fn stats(&self) -> Stats {
         let Totals { keys, expiring_keys, timed_keys, bytes, changed_bytes, .. } = self.totals;
         let changed_bytes = changed_bytes + self.changed_part_bytes.min(bytes);
@@ -135,11 +182,12 @@ impl Keyspace {
     }
 
     /// The slot of the key at `rank`, counting keys in slot order from 0.
-    pub(crate) fn slot_of_rank(&self, mut rank: u64) -> Option<Slot> {
+    pub(crate) fn slot_of_rank(&self, mut rank: u64, among: Population) -> Option<Slot> {
         let mut is_within = |keys| rank.checked_sub(keys).map(|rest| rank = rest).is_none();
-        let run = self.keys_in_run.iter().position(|&keys| is_within(keys))?;
-        Slot::starting_at(run * SLOTS_IN_RUN)
-            .find(|&slot| is_within(self.table(slot).map_or(0, |table| table.totals().keys)))
+        let run = self.keys_in_run.iter().position(|keys| is_within(keys[among as usize]))?;
+        Slot::starting_at(run * SLOTS_IN_RUN).find(|&slot| {
+            is_within(self.table(slot).map_or(0, |table| among.count(table.totals())))
+        })
     }
 
     /// Changes the table of `slot`, if it has one, and keeps the totals in step.
@@ -178,6 +226,8 @@ impl Keyspace {
         self.totals -= before;
         self.totals += after;
         let run = &mut self.keys_in_run[slot.index() / SLOTS_IN_RUN];
-        *run = *run - before.keys + after.keys;
+        for (keys, among) in run.iter_mut().zip([Population::All, Population::Expiring]) {
+            *keys = *keys - among.count(before) + among.count(after);
+        }
     }
 }

@@ -16,8 +16,10 @@
 //! Nothing here does I/O, reads a clock or knows whether a batch has committed.
 
 mod apply;
+mod counters;
 mod cut;
 mod edit;
+mod evict;
 mod expire;
 mod journal;
 mod keyspace;
@@ -27,9 +29,12 @@ mod policy;
 mod record;
 mod restore;
 mod slot;
+mod usage;
 mod view;
 
+pub use counters::{Counter, Counters};
 pub use cut::Cut;
+pub use evict::Eviction;
 pub use journal::{Change, Journal};
 pub use keyspace::{Keyspace, Stats};
 pub use node_view::NodeView;

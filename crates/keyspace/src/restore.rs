@@ -28,6 +28,7 @@ impl Keyspace {
         read_chunk: &mut dyn FnMut(u64) -> io::Result<Vec<u8>>,
     ) -> io::Result<()> {
         let layouts = root.map_or(Ok(Vec::new()), read_root)?;
+        self.forget_usage();
         let is_chosen = |slot| only.is_none_or(|only| only.contains(slot));
         for slot in Slot::all().filter(|&slot| is_chosen(slot)) {
             self.owned.remove(slot);

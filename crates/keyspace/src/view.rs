@@ -22,10 +22,14 @@ pub struct Item<'a> {
 
 /// One slot at one instant. The caller gives it only keys of that slot.
 pub struct View<'a> {
-    keyspace: &'a mut Keyspace,
-    journal: &'a mut Journal,
+    pub(crate) keyspace: &'a mut Keyspace,
+    pub(crate) journal: &'a mut Journal,
     slot: Slot,
     now: UnixMillis,
+    /// While lookups count as hits and misses: the address of the key that was counted last.
+    last_counted: Option<usize>,
+    /// Whether reading a key should not count as using it.
+    pub leaves_no_trace: bool,
 }
 
 impl Keyspace {
@@ -36,7 +40,7 @@ impl Keyspace {
         now: UnixMillis,
         journal: &'a mut Journal,
     ) -> View<'a> {
-        View { keyspace: self, journal, slot, now }
+        View { keyspace: self, journal, slot, now, last_counted: None, leaves_no_trace: false }
     }
 }
 
@@ -50,16 +54,37 @@ impl View<'_> {
         self.slot
     }
 
+    /// The size of the journal's batch, which grows with every change.
+    #[inline]
+    pub fn logged_bytes(&self) -> usize {
+        self.journal.batch.len()
+    }
+
+    /// Sets whether lookups count as hits and misses. Those of one argument in a row count once.
+    #[inline]
+    pub fn count_lookups(&mut self, is_on: bool) {
+        self.last_counted = is_on.then_some(0);
+    }
+
     #[inline(always)]
-    pub fn get(&mut self, key: &[u8]) -> Option<Item<'_>> {
-        let key = Key::in_root(key);
+    pub fn get(&mut self, name: &[u8]) -> Option<Item<'_>> {
+        let key = Key::in_root(name);
         let entry = if self.has_deadlines() {
-            let place = self.find_live(key)?;
-            self.keyspace.table(self.slot)?.entry(place)
+            let place = self.find_live(key);
+            place.and_then(|place| Some(self.keyspace.table(self.slot)?.entry(place)))
         } else {
-            self.keyspace.find(self.slot, key)?.1
+            self.keyspace.find(self.slot, key).map(|(_, entry)| entry)
         };
-        Some(Item { value: entry.value, deadline: entry.deadline })
+        if self.last_counted.is_some_and(|last| last != name.as_ptr().addr()) {
+            self.last_counted = Some(name.as_ptr().addr());
+            if entry.is_some() {
+                self.keyspace.counters.hits.raise();
+            } else {
+                self.keyspace.counters.misses.raise();
+                self.journal.notify(EventClass::KeyMiss, "keymiss", name);
+            }
+        }
+        entry.map(|entry| Item { value: entry.value, deadline: entry.deadline })
     }
 
     #[inline(always)]

@@ -6,6 +6,7 @@
 use quorate_keyspace::{Journal, Keyspace, NodeView, Slot, UnixMillis, View};
 use quorate_resp::{MAX_REPLY_BYTES, Reply, Request};
 
+use super::key_use::KeyUse;
 use crate::args::Args;
 use crate::{Budget, CommandError, Deferral, Host, Registry, Scope, Session, TransactionStep};
 
@@ -37,8 +38,8 @@ pub enum Handler {
 }
 
 impl Handler {
-    pub(super) const fn slot(name: &'static str, function: SlotFn) -> Self {
-        Self::Slot(SlotHandler { name: Name::new(name), function })
+    pub(super) const fn slot(name: &'static str, key_use: KeyUse, function: SlotFn) -> Self {
+        Self::Slot(SlotHandler { name: Name::new(name), key_use, function })
     }
 
     pub(super) const fn node(name: &'static str, function: NodeFn) -> Self {
@@ -61,6 +62,7 @@ impl Handler {
 #[derive(Clone, Copy)]
 pub struct SlotHandler {
     name: Name,
+    key_use: KeyUse,
     function: SlotFn,
 }
 
@@ -83,11 +85,14 @@ impl SlotHandler {
         reply: &mut Reply,
     ) -> Result<(), Deferral> {
         let args = self.name.args(request).with_budget(budget);
+        let logged_bytes = view.logged_bytes();
+        self.key_use.begin(view, request);
         match reply.all_or_nothing(MAX_REPLY_BYTES, |reply| (self.function)(view, args, reply)) {
             Ok(()) => {}
             Err(CommandError::Deferred(deferral)) => return Err(deferral),
             Err(error) => reply.error(error),
         }
+        self.key_use.end(view, request, logged_bytes);
         Ok(())
     }
 

@@ -3,6 +3,7 @@
 //! Rows are written beside their handlers, in `families`, and are put together at compile time.
 
 mod handler;
+mod key_use;
 mod keys;
 mod lookup;
 mod traits;
@@ -16,6 +17,7 @@ pub(crate) use lookup::{find, find_row};
 pub(crate) use traits::{Category, Flag, Group, Tip};
 
 use handler::{CompoundFn, ConnectionFn, NodeFn, RegistryFn, SlotFn};
+use key_use::KeyUse;
 
 use crate::TransactionStep;
 
@@ -126,7 +128,8 @@ impl Command {
         key_specs: &'static [KeySpec],
         run: SlotFn,
     ) -> Self {
-        Self::new(name, arity, Handler::slot(name, run), key_specs).flags(&[Flag::ReadOnly])
+        let handler = Handler::slot(name, KeyUse::new(name, key_specs, false), run);
+        Self::new(name, arity, handler, key_specs).flags(&[Flag::ReadOnly])
     }
 
     /// May change the keys of one slot.
@@ -136,7 +139,8 @@ impl Command {
         key_specs: &'static [KeySpec],
         run: SlotFn,
     ) -> Self {
-        Self::new(name, arity, Handler::slot(name, run), key_specs).flags(&[Flag::Write])
+        let handler = Handler::slot(name, KeyUse::new(name, key_specs, true), run);
+        Self::new(name, arity, handler, key_specs).flags(&[Flag::Write])
     }
 
     /// Works on all the slots that the node leads.

@@ -4,7 +4,7 @@
 //! and a sweep skips whatever is not due. Writes only ever lower a bound. The sweep raises one by
 //! resetting it on the way in and lowering it again for every part that it passes.
 
-use super::{Entry, OwnedKey, Table};
+use super::{Entry, OwnedKey, Place, Table};
 use crate::UnixMillis;
 
 /// What a sweep has found.
@@ -84,6 +84,42 @@ impl Table {
         }
         self.earliest = self.earliest.min(chunk.earliest);
         chunk.prefix.next()
+    }
+
+    /// Looks for an entry with a deadline, from a random one on. It adds its work to `units`, where
+    /// one is about a cache miss, and gives up at a bound. What it learns speeds up the next search.
+    pub fn find_expiring(&mut self, units: &mut usize) -> Option<Place> {
+        const MAX_UNITS: usize = 2000;
+        const CHUNKS_IN_UNIT: usize = 32;
+        const ENTRIES_IN_UNIT: usize = 8;
+        let from_random = |len| {
+            let first = fastrand::usize(..=len);
+            (first..len).chain(0..first)
+        };
+        let limit = *units + MAX_UNITS;
+        for (passed, at) in from_random(self.chunks.len()).enumerate() {
+            *units += usize::from(passed % CHUNKS_IN_UNIT == CHUNKS_IN_UNIT - 1);
+            let chunk = &mut self.chunks[at];
+            if *units > limit {
+                break;
+            }
+            // The first is always searched, since a deadline can be as late as "never".
+            if chunk.earliest == UnixMillis::NEVER && passed > 0 {
+                continue;
+            }
+            let mut earliest = UnixMillis::NEVER;
+            for (seen, index) in from_random(chunk.len()).enumerate() {
+                let entry = chunk.entry(index);
+                if entry.deadline.is_some() {
+                    *units += seen / ENTRIES_IN_UNIT;
+                    return Some(Place { chunk: at, index });
+                }
+                earliest.lower_to(entry.due());
+            }
+            chunk.earliest = earliest;
+            *units += chunk.len() / ENTRIES_IN_UNIT;
+        }
+        None
     }
 
     /// Keeps the bounds true for `key`, which a sweep found due, if it is still there.
