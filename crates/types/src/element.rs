@@ -212,6 +212,20 @@ impl Deref for Text<'_> {
     }
 }
 
+impl PartialEq for Text<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        **self == **other
+    }
+}
+
+impl Eq for Text<'_> {}
+
+impl std::hash::Hash for Text<'_> {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        (**self).hash(state);
+    }
+}
+
 /// The elements of a run that holds nothing else. It holds the bytes that are still unread.
 #[derive(Clone, Copy, Default)]
 pub struct Elements<'a>(pub &'a [u8]);
