@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import os
 from pathlib import Path
 
 import rattler
@@ -27,3 +28,5 @@ if __name__ == "__main__":
         asyncio.run(install(arguments.spec, arguments.prefix, arguments.cache))
     except Exception as error:  # rattler's errors have no base class of their own.
         raise SystemExit(f"cannot install {arguments.spec}: {str(error).strip()}") from error
+    # rattler's threads can abort the process by calling into Python while it shuts down.
+    os._exit(0)

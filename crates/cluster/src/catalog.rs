@@ -1,10 +1,11 @@
-//! The catalog: who belongs to the cluster, and which nodes host which groups.
+//! The catalog: who belongs to the cluster, which nodes host which groups, and what all share.
 //!
 //! It is a Raft group of its own, off the data path. Every node also keeps the latest version that
 //! it has heard of in its node file, so groups serve while the catalog has no leader.
 
 use std::collections::BTreeMap;
 use std::io;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use quorate_keyspace::{Slot, SlotSet};
@@ -52,6 +53,9 @@ impl Placement {
     }
 }
 
+/// Named values that commands keep for the whole cluster, such as settings.
+pub type Entries = BTreeMap<String, Arc<[u8]>>;
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Catalog {
     pub cluster: ClusterId,
@@ -61,6 +65,7 @@ pub struct Catalog {
     pub(crate) hash_seed: u64,
     pub members: BTreeMap<NodeId, Member>,
     pub groups: BTreeMap<GroupId, Placement>,
+    pub entries: Entries,
 }
 
 impl Catalog {
@@ -82,7 +87,7 @@ impl Catalog {
             groups.insert(GroupId(index as u32 + 1), placement);
         }
         let (cluster, hash_seed) = (ClusterId(world.random()), world.random());
-        Self { cluster, version: 1, hash_seed, members, groups }
+        Self { cluster, version: 1, hash_seed, members, groups, entries: Entries::new() }
     }
 
     /// The forty hexadecimal digits that clients know a node by.
@@ -94,6 +99,16 @@ impl Catalog {
     pub(crate) fn member_at(&self, client_address: &str) -> Option<NodeId> {
         let mut members = self.members.iter();
         members.find(|(_, member)| member.addresses.client == client_address).map(|(id, _)| *id)
+    }
+
+    /// Records a member's addresses, and gives whether they are new. With no `node`, the member is
+    /// found by address, or added.
+    pub(crate) fn register(&mut self, node: Option<NodeId>, addresses: Addresses) -> bool {
+        let unused = NodeId(self.members.last_key_value().map_or(1, |(last, _)| last.0 + 1));
+        let node = node.or(self.member_at(&addresses.client)).unwrap_or(unused);
+        let member =
+            Member { addresses, founder: self.members.get(&node).and_then(|it| it.founder) };
+        self.members.insert(node, member.clone()) != Some(member)
     }
 
     pub(crate) fn groups_on(&self, node: NodeId) -> impl Iterator<Item = (GroupId, &Placement)> {
@@ -113,10 +128,10 @@ impl Catalog {
 
 /// The latest committed catalog that a node has heard of.
 #[derive(Clone, Default)]
-pub(crate) struct KnownCatalog(pub watch::Sender<Option<std::sync::Arc<Catalog>>>);
+pub(crate) struct KnownCatalog(pub watch::Sender<Option<Arc<Catalog>>>);
 
 impl KnownCatalog {
-    pub fn get(&self) -> Option<std::sync::Arc<Catalog>> {
+    pub fn get(&self) -> Option<Arc<Catalog>> {
         self.0.borrow().clone()
     }
 
@@ -143,19 +158,15 @@ impl CatalogMachine {
         Self { state: None, batch: Vec::new(), known }
     }
 
-    /// Records a member's addresses. With no `node`, the member is found by address, or added.
-    pub fn register(&mut self, node: Option<NodeId>, addresses: Addresses) -> Catalog {
+    /// Logs a new version if `change` gives true. Gives that, and the catalog as it then is.
+    pub fn change(&mut self, change: impl FnOnce(&mut Catalog) -> bool) -> (bool, Catalog) {
         let mut catalog = self.state.clone().expect("a leader begins by logging the catalog");
-        let unused = NodeId(catalog.members.last_key_value().map_or(1, |(last, _)| last.0 + 1));
-        let node = node.or(catalog.member_at(&addresses.client)).unwrap_or(unused);
-        let old = catalog.members.get(&node);
-        if old.is_none_or(|old| old.addresses != addresses) {
-            let founder = old.and_then(|old| old.founder);
-            catalog.members.insert(node, Member { addresses, founder });
+        let is_changed = change(&mut catalog);
+        if is_changed {
             catalog.version += 1;
             self.log(catalog.clone());
         }
-        catalog
+        (is_changed, catalog)
     }
 
     fn log(&mut self, catalog: Catalog) {

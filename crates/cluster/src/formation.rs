@@ -13,7 +13,7 @@ use quorate_replication::{NodeId, wire};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::message::{Candidacy, Description, REGISTER_TIMEOUT, Request};
+use crate::message::{CATALOG_TIMEOUT, Candidacy, Description, Request};
 use crate::node_file::Membership;
 use crate::{Catalog, Member, Node, Seeds, StartError};
 
@@ -64,7 +64,7 @@ impl Node {
         }
         let request = Request::Register { node: None, addresses, may_forward: true }.encode();
         let answer =
-            self.peers.call_address(&through.addresses.peer, request, REGISTER_TIMEOUT).await;
+            self.peers.call_address(&through.addresses.peer, request, CATALOG_TIMEOUT).await;
         let catalog = wire::decode::<Option<Catalog>>(&answer.ok()?).ok()??;
         Some((catalog.member_at(&self.settings.addresses.client)?, catalog))
     }

@@ -15,7 +15,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, timeout};
 
 use crate::message::Request;
-use crate::{Addresses, Catalog, Node};
+use crate::{Addresses, Node};
 
 const INTERVAL: Duration = Duration::from_millis(100);
 /// A node counts as unreachable after this much silence, or once a call to it fails.
@@ -109,7 +109,7 @@ impl Node {
         loop {
             changes.mark_unchanged();
             let request = Request::Exchange(self.status());
-            let answer = self.ask::<(Status, Option<Catalog>)>(node, &request, SILENCE).await;
+            let answer = self.ask::<Status>(node, &request, SILENCE).await;
             if was_reachable.replace(answer.is_ok()) != Some(answer.is_ok()) {
                 match &answer {
                     Ok(_) => tracing::info!(%node, "a node is reachable"),
@@ -117,9 +117,12 @@ impl Node {
                 }
             }
             match answer {
-                Ok((status, catalog)) => {
-                    catalog.iter().for_each(|catalog| self.catalog.offer(catalog));
+                Ok(status) => {
+                    let is_ahead = self.catalog_version() < status.catalog_version;
                     self.hear(node, status);
+                    if is_ahead {
+                        self.fetch_catalog(node).await;
+                    }
                 }
                 Err(_) => _ = self.gossip.heard().entry(node).and_modify(|heard| heard.at = None),
             }
@@ -127,10 +130,13 @@ impl Node {
         }
     }
 
-    pub(crate) fn exchange(&self, from: NodeId, status: Status) -> (Status, Option<Arc<Catalog>>) {
-        let newer = self.catalog.get().filter(|catalog| catalog.version > status.catalog_version);
+    pub(crate) fn exchange(&self, from: NodeId, status: Status) -> Status {
         self.hear(from, status);
-        (self.status(), newer)
+        self.status()
+    }
+
+    fn catalog_version(&self) -> u64 {
+        self.catalog.get().map_or(0, |catalog| catalog.version)
     }
 
     fn hear(&self, node: NodeId, status: Status) {
@@ -154,7 +160,7 @@ impl Node {
         Status {
             run: self.gossip.run,
             sequence: self.gossip.sequence.fetch_add(1, Ordering::Relaxed),
-            catalog_version: self.catalog.get().map_or(0, |catalog| catalog.version),
+            catalog_version: self.catalog_version(),
             addresses: self.settings.addresses.clone(),
             is_leaving: self.is_leaving(),
             is_disk_full: self.is_disk_full(),

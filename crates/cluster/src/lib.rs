@@ -2,10 +2,13 @@
 //!
 //! - `start` reads the data directory, and `formation` finds or founds the cluster.
 //! - `gossip` tells every node what the others' replicas are doing, which `routing` reads.
+//! - `slot_group` runs a leader's commands, and tells its `audience` what they changed.
 //! - `upkeep` and `balance` keep the log short, the replicas whole and the leaders spread.
 
+mod audience;
 mod balance;
 mod catalog;
+mod catalog_change;
 mod formation;
 mod gossip;
 mod message;
@@ -17,9 +20,11 @@ mod slot_group;
 mod start;
 mod upkeep;
 
-pub use catalog::{Addresses, CATALOG, Catalog, Member, Placement};
+pub use audience::{Feed, Interest, Served, Waiter, Waiting, Watch};
+pub use catalog::{Addresses, CATALOG, Catalog, Entries, Member, Placement};
+pub use catalog_change::Replaced;
 pub use node::Node;
 pub use platform::{Platform, RealWorld, Seeds, Settings, World};
 pub use routing::{ClusterView, GroupView, MemberView, Route};
-pub use slot_group::{Effect, SlotGroup, run_on_groups};
+pub use slot_group::{Caller, Effect, Groups, SlotGroup};
 pub use start::StartError;

@@ -7,25 +7,29 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::future::BoxFuture;
-use quorate_replication::{NodeId, Outcome, PeerService, Replica, wire};
+use quorate_replication::{NodeId, PeerService, Replica, wire};
 use quorate_storage::GroupId;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::catalog::CatalogMachine;
 use crate::gossip::Status;
-use crate::{Addresses, CATALOG, Catalog, Node};
+use crate::{Addresses, Catalog, Entries, Node};
 
-pub(crate) const REGISTER_TIMEOUT: Duration = Duration::from_secs(3);
+/// For a call that changes or carries the catalog.
+pub(crate) const CATALOG_TIMEOUT: Duration = Duration::from_secs(3);
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Request {
     /// Answered with a [`Description`].
     Describe,
-    /// Answered with the other side's [`Status`], and its catalog if that is newer.
+    /// Answered with the other side's [`Status`].
     Exchange(Status),
     /// Adds a member, or changes its addresses. Answered with the catalog once that has committed.
     Register { node: Option<NodeId>, addresses: Addresses, may_forward: bool },
+    /// Replaces the entries of that version of the catalog. Answered with a [`Replaced`](crate::Replaced).
+    ReplaceEntries { version: u64, entries: Entries },
+    /// Answered once the other side has a catalog at least as new as this one.
+    Offer(Arc<Catalog>),
 }
 
 impl Request {
@@ -62,29 +66,6 @@ impl Node {
         wire::decode(&self.peers.call_node(node, request.encode(), limit).await?)
     }
 
-    /// Gives `None` if it may not have happened.
-    pub(crate) async fn register(
-        &self,
-        node: Option<NodeId>,
-        addresses: Addresses,
-        may_forward: bool,
-    ) -> Option<Catalog> {
-        let turn = match self.replica(CATALOG) {
-            Some(replica) => replica.turn().await,
-            None => None,
-        };
-        let Some(mut turn) = turn else {
-            let leader = self.live_leader(CATALOG).filter(|_| may_forward)?;
-            let request = Request::Register { node, addresses, may_forward: false };
-            return self.ask(leader, &request, REGISTER_TIMEOUT).await.ok()?;
-        };
-        let catalog = turn.machine::<CatalogMachine>().register(node, addresses);
-        let (leadership, batch) = (turn.leadership().clone(), turn.latest_batch());
-        drop(turn);
-        let is_committed = leadership.settle(batch).await.outcome(batch) == Outcome::Committed;
-        is_committed.then_some(catalog).inspect(|catalog| self.catalog.offer(catalog))
-    }
-
     fn describe(&self) -> Description {
         let serving = self.replicas().filter(|replica| replica.serving().is_some());
         Description {
@@ -112,6 +93,13 @@ impl PeerService for Node {
                     if node.is_none() || member.is_some() =>
                 {
                     wire::encode(&self.register(node, addresses, may_forward).await)
+                }
+                (Request::ReplaceEntries { version, entries }, Some(_)) => {
+                    wire::encode(&self.replace_entries_here(version, entries).await)
+                }
+                (Request::Offer(catalog), Some(_)) => {
+                    self.catalog.offer(&catalog);
+                    wire::encode(&())
                 }
                 _ => return Err(io::Error::other("the caller is not a member of this cluster")),
             };

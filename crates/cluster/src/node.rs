@@ -12,13 +12,14 @@ use tokio::sync::watch;
 use crate::catalog::KnownCatalog;
 use crate::gossip::Gossip;
 use crate::message::Candidacy;
-use crate::{Catalog, Platform, Settings};
+use crate::{Catalog, Interest, Platform, Settings};
 
 /// A node answers peers and clients from the moment it is made. [`Node::start`] gives it an
 /// identity and then replicas.
 pub struct Node {
     pub platform: Platform,
     pub settings: Settings,
+    pub interest: Arc<Interest>,
     pub(crate) peers: Arc<Peers>,
     pub(crate) id: OnceLock<NodeId>,
     pub(crate) catalog: KnownCatalog,
@@ -48,6 +49,7 @@ impl Node {
             gossip: Gossip::new(platform.world.random()),
             platform,
             settings,
+            interest: Arc::default(),
             peers: peers.clone(),
             id: OnceLock::new(),
             catalog: KnownCatalog::default(),
@@ -68,6 +70,11 @@ impl Node {
 
     pub fn catalog(&self) -> Option<Arc<Catalog>> {
         self.catalog.get()
+    }
+
+    /// Changes whenever the catalog does, and so whenever its entries may have.
+    pub fn registry_changes(&self) -> watch::Receiver<Option<Arc<Catalog>>> {
+        self.catalog.0.subscribe()
     }
 
     /// The log, snapshots and counters that the replicas share, once they are open.

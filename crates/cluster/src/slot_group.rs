@@ -1,37 +1,73 @@
 //! A slot group's state: a keyspace, and on the leader, which batch last wrote each slot.
+//!
+//! Every way of changing it ends in [`SlotGroup::note_changes`], so no handler has to remember the
+//! audience.
 
 use std::io;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use quorate_keyspace::{Journal, Keyspace, NodeView, Slot, SlotSet, UnixMillis, View};
-use quorate_replication::{BatchNumber, Cut, Machine, Summary, Turn};
+use quorate_replication::{BatchNumber, Cut, Leadership, Machine, Replica, Summary, Turn};
 use quorate_storage::{ChunkId, Snapshot, damaged};
+
+use crate::audience::Audience;
+use crate::{Feed, Interest, Waiter, Waiting, Watch};
 
 pub struct SlotGroup {
     keyspace: Keyspace,
     journal: Journal,
     /// For each slot, the last batch of this leadership that changed it.
     last_write: Vec<BatchNumber>,
+    /// The last batch of this leadership that changed any.
+    latest_write: BatchNumber,
     /// The slots that the group's first leader claims in its log.
     founding_slots: SlotSet,
+    audience: Audience,
+}
+
+/// Who runs a command, and when.
+#[derive(Clone, Copy)]
+pub struct Caller {
+    /// The id of a connection, or 0 for the node itself.
+    pub client: u64,
+    pub now: UnixMillis,
 }
 
 /// What a command's reply rests on.
 #[derive(Clone, Copy)]
 pub struct Effect {
+    /// The batch that was open when it ran.
+    pub open_batch: BatchNumber,
     /// The reply may be sent once this batch has committed.
     pub depends_on: BatchNumber,
     pub changed_data: bool,
 }
 
 impl SlotGroup {
-    pub(crate) fn new(hash_seed: u64, founding_slots: SlotSet) -> Self {
-        let (keyspace, journal) = (Keyspace::new(hash_seed), Journal::default());
-        Self { keyspace, journal, last_write: Vec::new(), founding_slots }
+    pub(crate) fn new(hash_seed: u64, founding_slots: SlotSet, interest: Arc<Interest>) -> Self {
+        let (journal, last_write, latest_write) = Default::default();
+        let (keyspace, audience) = (Keyspace::new(hash_seed), Audience::new(interest));
+        Self { keyspace, journal, last_write, latest_write, founding_slots, audience }
     }
 
     pub fn keyspace(&self) -> &Keyspace {
         &self.keyspace
+    }
+
+    /// This leadership's notices.
+    pub fn feed(&self) -> Arc<Feed> {
+        self.audience.feed.clone()
+    }
+
+    /// Watches `key` from now on, for as long as this leadership lasts.
+    pub fn watch(&self, key: &[u8]) -> Watch {
+        self.audience.watches.add(key)
+    }
+
+    /// Has `waiter` served right after a change makes one of its keys ready.
+    pub fn wait(&self, waiter: Waiter) -> Waiting {
+        self.audience.waiters.add(waiter)
     }
 
     /// Runs a command on one slot, during a turn with that open batch.
@@ -40,53 +76,115 @@ impl SlotGroup {
         &mut self,
         open_batch: BatchNumber,
         slot: Slot,
-        now: UnixMillis,
+        caller: Caller,
         command: impl FnOnce(&mut View),
     ) -> Effect {
-        command(&mut self.keyspace.view(slot, now, &mut self.journal));
-        let changed_data = self.note_writes(open_batch);
-        Effect { depends_on: self.last_write[slot.index()], changed_data }
+        let start = self.prepare();
+        command(&mut self.keyspace.view(slot, caller.now, &mut self.journal));
+        let changed_data = self.note_changes(start, open_batch, caller);
+        Effect { open_batch, depends_on: self.last_write[slot.index()], changed_data }
     }
 
-    /// Deletes some expired keys, and gives whether there are more.
-    pub(crate) fn expire(turn: &mut Turn, now: UnixMillis) -> bool {
+    /// Lets the node itself remove data, as expiry and eviction do.
+    pub fn maintain<T>(
+        turn: &mut Turn,
+        now: UnixMillis,
+        work: impl FnOnce(&mut Keyspace, &mut Journal) -> T,
+    ) -> T {
         let open_batch = turn.open_batch();
         let group = turn.machine::<Self>();
-        let has_more = group.keyspace.expire(now, &mut group.journal);
-        group.note_writes(open_batch);
-        has_more
+        let start = group.prepare();
+        let result = work(&mut group.keyspace, &mut group.journal);
+        group.note_changes(start, open_batch, Caller { client: 0, now });
+        result
     }
 
+    /// Gives where the next changes will begin in the open batch.
     #[inline]
-    fn note_writes(&mut self, batch: BatchNumber) -> bool {
+    fn prepare(&mut self) -> usize {
+        self.journal.wanted = self.audience.interest.events();
+        self.journal.batch.len()
+    }
+
+    /// Accounts for the changes from `start` on, and gives whether there were any.
+    #[inline]
+    fn note_changes(&mut self, start: usize, batch: BatchNumber, caller: Caller) -> bool {
         let changed_data = !self.journal.touched.is_empty();
-        for slot in self.journal.touched.drain(..) {
-            self.last_write[slot.index()] = batch;
+        if changed_data {
+            if self.audience.follows_keys() {
+                self.audience.tell(&mut self.keyspace, &mut self.journal, start, batch, caller);
+            }
+            self.note_writes(batch);
+        }
+        if !self.journal.notices.is_empty() {
+            self.audience.feed.push(self.latest_write, &mut self.journal.notices);
         }
         changed_data
     }
+
+    #[inline]
+    fn note_writes(&mut self, batch: BatchNumber) {
+        self.latest_write = batch;
+        for slot in self.journal.touched.drain(..) {
+            self.last_write[slot.index()] = batch;
+        }
+    }
 }
 
-/// Runs a command on all the slots of several groups, and gives its effect on each.
-pub fn run_on_groups(
-    turns: &mut [Turn],
-    now: UnixMillis,
-    command: impl FnOnce(&mut NodeView),
-) -> Vec<Effect> {
-    let groups = turns.iter_mut().map(Turn::machine::<SlotGroup>);
-    let groups = groups.map(|group| (&mut group.keyspace, &mut group.journal)).collect();
-    command(&mut NodeView::new(groups, now));
-    let effect = |turn: &mut Turn| {
-        let open_batch = turn.open_batch();
-        let changed_data = turn.machine::<SlotGroup>().note_writes(open_batch);
-        Effect { depends_on: turn.latest_batch(), changed_data }
-    };
-    turns.iter_mut().map(effect).collect()
+/// Whole groups, taken for one command that may run for long and in several steps. Earlier changes
+/// do not wait for it, and all of its own to a group go into one batch.
+///
+/// It must end in [`Groups::finish`] or [`Groups::undo`].
+pub struct Groups(Vec<Turn>);
+
+impl Groups {
+    pub fn begin(mut turns: Vec<Turn>) -> Self {
+        for turn in &mut turns {
+            turn.set_aside();
+            turn.machine::<SlotGroup>().prepare();
+        }
+        Self(turns)
+    }
+
+    pub fn leaderships(&self) -> impl Iterator<Item = &Arc<Leadership>> {
+        self.0.iter().map(Turn::leadership)
+    }
+
+    pub fn view(&mut self, now: UnixMillis) -> NodeView<'_> {
+        let groups = self.0.iter_mut().map(Turn::machine::<SlotGroup>);
+        NodeView::new(groups.map(|group| (&mut group.keyspace, &mut group.journal)).collect(), now)
+    }
+
+    /// Gives back each group, with the command's effect on it.
+    pub fn finish(self, caller: Caller) -> Vec<(Turn, Effect)> {
+        let finish = |mut turn: Turn| {
+            let (start, open_batch) = (turn.take_back(), turn.open_batch());
+            let changed_data = turn.machine::<SlotGroup>().note_changes(start, open_batch, caller);
+            let effect = Effect { open_batch, depends_on: turn.latest_batch(), changed_data };
+            (turn, effect)
+        };
+        self.0.into_iter().map(finish).collect()
+    }
+
+    /// Leaves the groups, whose replicas are `replicas`, as if the command had not run.
+    pub fn undo(self, replicas: &[Replica]) {
+        for (mut turn, replica) in self.0.into_iter().zip(replicas) {
+            let journal = &mut turn.machine::<SlotGroup>().journal;
+            journal.notices.clear();
+            if journal.touched.is_empty() {
+                turn.take_back();
+            } else {
+                replica.undo(turn, SlotGroup::note_writes);
+            }
+        }
+    }
 }
 
 impl Machine for SlotGroup {
     fn begin_leadership(&mut self) {
         self.last_write = vec![BatchNumber::default(); Slot::COUNT];
+        self.latest_write = BatchNumber::default();
+        self.audience = Audience::new(self.audience.interest.clone());
         if self.keyspace.owned().is_empty() {
             self.keyspace.own(&self.founding_slots, &mut self.journal);
             self.note_writes(BatchNumber::default().next());
@@ -115,6 +213,11 @@ impl Machine for SlotGroup {
         self.keyspace.restore(stale.as_ref(), root, &mut read)?;
         for batch in batches {
             self.keyspace.replay(&batch?, stale.as_ref())?;
+        }
+        if let Some(kept) = kept {
+            for batch in self.last_write.iter_mut().chain([&mut self.latest_write]) {
+                *batch = kept.min(*batch);
+            }
         }
         Ok(())
     }

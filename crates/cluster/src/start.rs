@@ -153,7 +153,11 @@ impl Node {
         for (group, placement) in catalog.groups_on(id.node) {
             let machine: Box<dyn Machine> = match group {
                 CATALOG => Box::new(CatalogMachine::new(self.catalog.clone())),
-                _ => Box::new(SlotGroup::new(catalog.hash_seed, placement.slot_set())),
+                _ => Box::new(SlotGroup::new(
+                    catalog.hash_seed,
+                    placement.slot_set(),
+                    self.interest.clone(),
+                )),
             };
             let founders = catalog.founders(group);
             let replica = Replica::open(group, id, &founders, machine, env.clone()).await?;

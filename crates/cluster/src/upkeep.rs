@@ -79,7 +79,9 @@ impl Node {
                 && let Some(mut turn) = replica.turn().await
                 && turn.leadership().backlog().is_none()
             {
-                has_more = SlotGroup::expire(&mut turn, self.platform.world.now_ms());
+                let now = self.platform.world.now_ms();
+                has_more =
+                    SlotGroup::maintain(&mut turn, now, |data, journal| data.expire(now, journal));
             }
             if has_more { tokio::task::yield_now().await } else { sleep(TICK).await }
         }

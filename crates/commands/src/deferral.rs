@@ -16,7 +16,7 @@ pub enum Deferral {
 }
 
 /// How many elements a command may handle where it runs.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Budget(usize);
 
 impl Budget {

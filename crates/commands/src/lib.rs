@@ -23,7 +23,7 @@ mod topology;
 mod transaction;
 
 pub use deferral::{Budget, Deferral, Wait};
-pub use error::CommandError;
+pub use error::{CommandError, TransactionError};
 pub use host::*;
 pub use registry::{MAX_REGISTRY_BYTES, Registry};
 pub use scope::{Room, Scope};
@@ -33,7 +33,9 @@ pub use table::{
     SlotHandler, commands, resolve,
 };
 pub use topology::{Topology, TopologyNode};
-pub use transaction::*;
+pub use transaction::{
+    Admission, Cursor, MAX_QUEUED_BYTES, MAX_WATCHED_KEYS, Queue, Transaction, TransactionStep,
+};
 
 /// The Redis release whose behaviour the commands follow, and which clients are told they reached.
 pub const REDIS_VERSION: &str = "8.8.0";

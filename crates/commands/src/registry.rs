@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 /// The most that the registry holds. Every change sends all of it to every node.
-pub const MAX_REGISTRY_BYTES: usize = 8 << 20;
+pub const MAX_REGISTRY_BYTES: usize = 4 << 20;
 
 /// One version of the cluster's entries. Each family keeps its own under a prefix, such as `config/`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -2,10 +2,12 @@
 //!
 //! All of its writes go into one batch of one group, so a crash keeps all of them or none.
 
+use std::time::Duration;
+
 use quorate_keyspace::{NodeView, Slot};
 use quorate_resp::{Reply, Request};
 
-use crate::{Command, CommandError, Handler, Host, Origin, Session};
+use crate::{Budget, Command, CommandError, Cost, Deferral, Handler, Host, Origin, Session};
 
 /// What a group has room for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -91,11 +93,53 @@ impl<'a, 'data> Scope<'a, 'data> {
                 return Err(Refusal::Failed(CommandError::NotInTransaction));
             }
         }
-        if let Some(since) = observed_since {
+        self.observe(command, request, origin, observed_since);
+        Ok(())
+    }
+
+    /// The same for a command that is sure to end soon. Gives false, having changed nothing but
+    /// expired data, for any other.
+    pub(crate) fn call_if_quick(
+        &mut self,
+        command: &'static Command,
+        request: Request,
+        origin: Origin,
+        reply: &mut Reply,
+    ) -> bool {
+        let handler = match command.handler {
+            _ if command.cost == Cost::Unbounded => return false,
+            Handler::Slot(handler) => handler,
+            Handler::Connection(_) => return self.call(command, request, origin, reply).is_ok(),
+            _ => return false,
+        };
+        let observed_since = self.host.is_observing(self.session).then(|| self.host.now());
+        let found = command.slot(request).ok().and_then(|slot| self.data.view(slot));
+        let Some((_, mut view)) = found else { return false };
+        if command.cost_of(request) == Cost::Value
+            && command.keys(request).any(|key| view.holds_long_value(key))
+        {
+            return false;
+        }
+        match handler.attempt(&mut view, request, Budget::QUICK, reply) {
+            Ok(()) => {}
+            Err(Deferral::Blocked(wait)) => wait.answer_at_once(reply),
+            Err(Deferral::TooSlow) => return false,
+        }
+        self.observe(command, request, origin, observed_since);
+        true
+    }
+
+    fn observe(
+        &mut self,
+        command: &'static Command,
+        request: Request,
+        origin: Origin,
+        since: Option<Duration>,
+    ) {
+        if let Some(since) = since {
             let elapsed = self.host.now().saturating_sub(since);
             self.host.observe(self.session, command, request, origin, elapsed);
         }
-        Ok(())
     }
 
     /// Nobody may hear of a message before the writes around it have committed.

@@ -3,6 +3,8 @@
 use quorate_keyspace::Message;
 use quorate_resp::Protocol;
 
+use crate::{Command, CommandError};
+
 /// The longest name, library name or library version.
 pub(crate) const MAX_LABEL_BYTES: usize = 4096;
 
@@ -24,6 +26,8 @@ pub struct Session {
     /// How many commands are queued, between `MULTI` and `EXEC`.
     pub queued: Option<usize>,
     pub watched_keys: usize,
+    /// Set by a command after which the round must end. The server clears it.
+    pub ends_round: bool,
 }
 
 impl Session {
@@ -39,6 +43,20 @@ impl Session {
             outgoing: Vec::new(),
             queued: None,
             watched_keys: 0,
+            ends_round: false,
         }
+    }
+
+    /// Whether commands on slots may run with no call of [`Session::admit`].
+    pub fn is_plain(&self) -> bool {
+        self.authenticated
+    }
+
+    /// Checks that the connection may run or queue `command` now.
+    pub fn admit(&mut self, command: &Command) -> Result<(), CommandError> {
+        if !self.authenticated && !command.allowed_before_auth() {
+            return Err(CommandError::NoAuth);
+        }
+        Ok(())
     }
 }

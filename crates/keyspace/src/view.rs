@@ -97,6 +97,10 @@ impl View<'_> {
         self.get(key).map(|item| item.value.collection()).transpose()
     }
 
+    pub fn holds_long_value(&self, key: &[u8]) -> bool {
+        self.keyspace.has_long_values() && self.keyspace.holds_long_value(self.slot, key)
+    }
+
     /// The values of several keys at once.
     pub fn get_all<'k>(
         &mut self,

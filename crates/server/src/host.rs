@@ -42,7 +42,7 @@ impl Host for Server {
     }
 
     fn registry(&self) -> std::sync::Arc<quorate_commands::Registry> {
-        Default::default()
+        self.latest_registry()
     }
 
     fn peer_address(&self) -> String {

@@ -3,10 +3,12 @@
 mod admin;
 mod clients;
 mod connection;
+mod feed;
 mod gate;
 mod host;
 mod messaging;
 mod operating;
+mod registry;
 mod scripting;
 
 use std::sync::Arc;
@@ -14,7 +16,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 pub use admin::serve_admin;
+use parking_lot::Mutex;
 use quorate_cluster::Node;
+use quorate_commands::Registry;
 use quorate_replication::Listener;
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
@@ -49,6 +53,9 @@ pub struct Server {
     commands_processed: AtomicU64,
     /// Connections that have run commands and not yet queued the replies.
     busy_connections: AtomicU64,
+    /// How many commands have blocked, which gives each its place in line.
+    blocked_commands: AtomicU64,
+    registry: Mutex<Arc<Registry>>,
 }
 
 impl Server {
@@ -66,7 +73,10 @@ impl Server {
             started_at: Instant::now(),
             commands_processed: AtomicU64::new(0),
             busy_connections: AtomicU64::new(0),
+            blocked_commands: AtomicU64::new(0),
+            registry: Mutex::default(),
         });
+        tokio::spawn(server.clone().follow_feeds());
         let shared = server.clone();
         tokio::spawn(async move {
             loop {

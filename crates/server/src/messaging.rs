@@ -19,7 +19,7 @@ impl Messaging for Server {
 
 impl Server {
     /// Hears what a group that this node leads has committed, in order.
-    pub(crate) fn deliver(&self, _: GroupId, _: Vec<Notice>) {}
+    pub(crate) async fn deliver(&self, _: GroupId, _: Vec<Notice>) {}
 
     /// Hears that a leadership here is over, after all its notices that are known to have committed.
     pub(crate) fn note_leadership_end(&self, _: GroupId) {}

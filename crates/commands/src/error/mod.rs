@@ -11,6 +11,7 @@ mod list;
 mod script;
 mod set;
 mod sorted_set;
+mod transaction;
 
 use quorate_keyspace::{MAX_KEY_BYTES, Slot, WrongType};
 use quorate_resp::{MAX_REPLY_BYTES, ReplyTooLarge, Request};
@@ -25,8 +26,9 @@ pub(crate) use self::list::ListError;
 pub(crate) use self::script::ScriptError;
 pub(crate) use self::set::SetError;
 pub(crate) use self::sorted_set::SortedSetError;
-use crate::Deferral;
+pub use self::transaction::TransactionError;
 use crate::session::MAX_LABEL_BYTES;
+use crate::{Deferral, MAX_REGISTRY_BYTES};
 
 /// How much of a client's input an error repeats.
 const QUOTED_BYTES: usize = 128;
@@ -58,6 +60,8 @@ pub enum CommandError {
     Set(#[from] SetError),
     #[error(transparent)]
     SortedSet(#[from] SortedSetError),
+    #[error(transparent)]
+    Transaction(#[from] TransactionError),
 
     // Routing and the state of the node.
     #[error("MOVED {slot} {host}:{port}")]
@@ -123,6 +127,8 @@ pub enum CommandError {
     StringTooLong,
     #[error("ERR reply exceeds maximum allowed size ({MAX_REPLY_BYTES} bytes)")]
     ReplyTooLarge,
+    #[error("ERR functions and settings exceed maximum allowed size ({MAX_REGISTRY_BYTES} bytes)")]
+    RegistryTooLarge,
 
     // Strings and counters.
     #[error("ERR offset is out of range")]

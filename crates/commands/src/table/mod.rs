@@ -83,6 +83,12 @@ impl Command {
         self.has(Flag::Write)
     }
 
+    /// Whether it is a write, or may run one.
+    pub fn may_write(&self) -> bool {
+        self.is_write()
+            || (matches!(self.handler, Handler::Compound(_)) && !self.has(Flag::ReadOnly))
+    }
+
     /// Whether it may add data, as opposed to only reading or removing it.
     #[inline]
     pub fn may_grow(&self) -> bool {

@@ -66,6 +66,7 @@ pub(super) enum Pause {
     HandingOver = 2,
     Deposed = 4,
     Retired = 8,
+    Undoing = 16,
 }
 
 pub struct Leadership {
@@ -83,6 +84,8 @@ struct Batches {
     progress: Progress,
     last_sealed: BatchNumber,
     open_bytes: usize,
+    /// The start of the open batch, while a turn has set it aside, and the state that it leads to.
+    aside: (Vec<u8>, Summary),
     /// The batches between `progress.committed` and the open one.
     sealed: VecDeque<Sealed>,
     /// Their fragments that have not been applied, of which the first `proposed` are with Raft.
@@ -119,6 +122,11 @@ impl Leadership {
 
     pub fn is_serving(&self) -> bool {
         self.pauses.load(Ordering::Acquire) == 0
+    }
+
+    /// Whether another leader has been heard of. Other reasons not to serve can pass.
+    pub fn is_deposed(&self) -> bool {
+        self.is_paused(Pause::Deposed)
     }
 
     pub(super) fn is_paused(&self, pause: Pause) -> bool {
@@ -164,7 +172,7 @@ impl Leadership {
         }
     }
 
-    fn settled(&self, batch: BatchNumber) -> impl Future<Output = ()> {
+    pub(super) fn settled(&self, batch: BatchNumber) -> impl Future<Output = ()> {
         poll_fn(move |context| {
             let mut batches = self.batches.lock();
             if batch <= batches.progress.committed || batches.progress.rest.is_some() {
@@ -193,17 +201,51 @@ impl Leadership {
 
     /// Closes the machine's open batch, if it holds anything.
     pub(super) fn seal(&self, machine: &mut dyn Machine) {
-        let open = machine.open_batch();
+        let summary = machine.summary();
+        self.seal_bytes(&mut self.batches.lock(), machine.open_batch(), summary);
+    }
+
+    /// Takes the machine's open batch, so that it can be sealed while the machine is busy.
+    pub(super) fn set_aside(&self, machine: &mut dyn Machine) {
+        let mut batches = self.batches.lock();
+        std::mem::swap(&mut batches.aside.0, machine.open_batch());
+        batches.aside.1 = machine.summary();
+        batches.open_bytes = batches.aside.0.len();
+        if batches.should_seal() {
+            self.work.notify_one();
+        }
+    }
+
+    /// Puts what is still set aside back in front of the open batch, and gives its length.
+    pub(super) fn take_back(&self, machine: &mut dyn Machine) -> usize {
+        let (aside, open) = (&mut self.batches.lock().aside.0, machine.open_batch());
+        let length = aside.len();
+        if length > 0 {
+            aside.append(open);
+            open.shrink_to(self.fragment_bytes);
+            std::mem::swap(aside, open);
+        }
+        length
+    }
+
+    /// Closes the batch that is set aside, if any.
+    pub(super) fn seal_aside(&self) {
+        let mut batches = self.batches.lock();
+        let (mut aside, summary) = std::mem::take(&mut batches.aside);
+        self.seal_bytes(&mut batches, &mut aside, summary);
+        batches.aside.0 = aside;
+    }
+
+    fn seal_bytes(&self, batches: &mut Batches, open: &mut Vec<u8>, summary: Summary) {
         if open.is_empty() {
             return;
         }
         let room = open.len().min(self.fragment_bytes);
         let mut rest = share(std::mem::replace(open, Vec::with_capacity(room)), &self.workers);
-        let mut batches = self.batches.lock();
         batches.last_sealed = batches.last_sealed.next();
         batches.open_bytes = 0;
         batches.sealed_bytes += rest.len();
-        batches.sealed.push_back(Sealed { summary: machine.summary(), on_commit: Vec::new() });
+        batches.sealed.push_back(Sealed { summary, on_commit: Vec::new() });
         while !rest.is_empty() {
             let bytes = rest.split_to(rest.len().min(self.fragment_bytes));
             batches.last_sequence += 1;

@@ -84,7 +84,7 @@ impl Replica {
 
     async fn drain(&self, leadership: &Leadership) -> Outcome {
         let mut guarded = self.core.machine.lock().await;
-        if !leadership.is_paused(Pause::Deposed) {
+        if !leadership.is_deposed() {
             leadership.seal(&mut *guarded.machine);
         }
         drop(guarded);

@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use openraft::raft::ClientWriteResult;
 
-use super::leadership::Pause;
 use super::slice::Slice;
 use super::{Leadership, Replica};
 use crate::raft_types::{Callback, Fragment, Types};
@@ -28,10 +27,10 @@ impl Replica {
     }
 
     async fn propose_until_deposed(&self, leadership: &Arc<Leadership>) {
-        while !leadership.is_paused(Pause::Deposed) {
+        while !leadership.is_deposed() {
             self.propose_sealed(leadership).await;
             if leadership.should_seal() {
-                // A slow command ahead in the queue seals what came before it, which must not wait.
+                // A slow command ahead in the queue seals what came before it, or sets it aside.
                 let mut lock = pin!(self.core.machine.lock());
                 let mut guarded = loop {
                     tokio::select! {
@@ -52,10 +51,13 @@ impl Replica {
 
     async fn propose_sealed(&self, leadership: &Arc<Leadership>) {
         let mut slice = Slice::default();
-        while !leadership.is_paused(Pause::Deposed) {
+        while !leadership.is_deposed() {
             if leadership.take_rejection() {
                 tokio::time::sleep(RETRY_DELAY).await;
                 continue;
+            }
+            if leadership.should_seal() {
+                leadership.seal_aside();
             }
             let Some(fragment) = leadership.next_proposal() else { return };
             slice.add(fragment.bytes.len());

@@ -1,16 +1,20 @@
-//! Sets the machine from the snapshot and the log: at a restart, after installing a snapshot, and
-//! after a leader's batches proved lost.
+//! Sets the machine from the snapshot and the log: at a restart, after installing a snapshot,
+//! after a leader's batches proved lost, and after a command was stopped half way.
 
 use std::io;
 use std::ops::Range;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use openraft::LogIdOptionExt;
 use quorate_storage::damaged;
+use tokio::sync::OwnedMutexGuard;
 
+use super::leadership::Pause;
 use super::position::{Assembler, Position, join};
 use super::snapshot::Stored;
-use super::{Core, Progress, count};
+use super::turn::Guarded;
+use super::{Core, Leadership, Progress, count};
 use crate::BatchNumber;
 use crate::log_store::LogStore;
 use crate::raft_types::Entry;
@@ -34,7 +38,8 @@ impl Core {
     pub(super) async fn undo_lost_batches(&self, progress: Progress) -> io::Result<()> {
         let mut guarded = self.machine.lock().await;
         let last_sealed = guarded.leadership.as_ref().map(|leadership| leadership.last_sealed());
-        if last_sealed <= Some(progress.committed) && guarded.machine.open_batch().is_empty() {
+        let is_ahead = guarded.is_broken || !guarded.machine.open_batch().is_empty();
+        if last_sealed <= Some(progress.committed) && !is_ahead {
             guarded.leadership = None;
             return Ok(());
         }
@@ -50,12 +55,48 @@ impl Core {
         Ok(())
     }
 
+    /// Undoes changes that are in no batch, and lets `leadership` serve again. If it ends first,
+    /// they are undone with its lost batches.
+    pub(super) async fn undo_unlogged_changes(
+        &self,
+        leadership: &Arc<Leadership>,
+    ) -> io::Result<()> {
+        let kept = leadership.last_sealed();
+        leadership.settled(kept).await;
+        let _no_snapshots = self.snapshots.writing.lock().await;
+        let position = self.committed.lock().0.clone();
+        self.env.wal.sync().await;
+        let guarded = self.machine.clone().lock_owned().await;
+        if leadership.is_deposed() {
+            return Ok(());
+        }
+        drop(self.reload(guarded, Some(kept), &position).await?);
+        count(&self.env.counters.rebuilds);
+        leadership.set_pause(Pause::Undoing, false);
+        self.announce();
+        Ok(())
+    }
+
     /// Brings the machine to `position`. The caller keeps the stored snapshot from changing.
     pub(super) async fn rebuild(
         &self,
         kept: Option<BatchNumber>,
         position: Position,
     ) -> io::Result<()> {
+        let mut guarded = self.machine.clone().lock_owned().await;
+        guarded.leadership = None;
+        let guarded = self.reload(guarded, kept, &position).await?;
+        self.pace.set_members(position.membership.membership());
+        *self.committed.lock() = (position, guarded.machine.summary());
+        Ok(())
+    }
+
+    async fn reload(
+        &self,
+        mut guarded: OwnedMutexGuard<Guarded>,
+        kept: Option<BatchNumber>,
+        position: &Position,
+    ) -> io::Result<OwnedMutexGuard<Guarded>> {
         let stored = self.snapshots.current();
         let start = stored.as_ref().map(|stored| stored.position.clone()).unwrap_or_default();
         let mut batches = Batches {
@@ -64,20 +105,15 @@ impl Core {
             entries: Vec::new().into_iter(),
             assembler: Assembler::new(start),
         };
-        let mut guarded = self.machine.clone().lock_owned().await;
-        let rebuild = move || {
-            guarded.leadership = None;
+        let reload = move || {
             guarded.machine.open_batch().clear();
             guarded.is_broken = true;
             guarded.machine.rebuild(kept, stored.as_ref().map(|it| &it.snapshot), &mut batches)?;
             guarded.is_broken = false;
             drop(guarded.machine.take_garbage());
-            io::Result::Ok(guarded)
+            Ok(guarded)
         };
-        let guarded = self.env.workers.run(rebuild).await?;
-        self.pace.set_members(position.membership.membership());
-        *self.committed.lock() = (position, guarded.machine.summary());
-        Ok(())
+        self.env.workers.run(reload).await
     }
 }
 

@@ -12,7 +12,6 @@ use parking_lot::Mutex;
 use quorate_storage::{ChunkId, Manifest, Snapshot, SnapshotWriter, is_full};
 use tokio::sync::{OwnedMutexGuard, RwLock};
 
-use super::leadership::Pause;
 use super::position::Position;
 use super::turn::Guarded;
 use super::{Core, Replica, count};
@@ -118,7 +117,7 @@ impl Core {
     {
         let mut guarded = self.machine.clone().lock_owned().await;
         // A deposed leader's batches may wait on the very snapshot that this call would hold up.
-        let is_deposed = guarded.leadership.as_ref().is_some_and(|it| it.is_paused(Pause::Deposed));
+        let is_deposed = guarded.leadership.as_ref().is_some_and(|it| it.is_deposed());
         if guarded.is_broken || is_deposed {
             return None;
         }

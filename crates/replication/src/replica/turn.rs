@@ -6,6 +6,7 @@ use std::sync::Arc;
 use quorate_storage::Workers;
 use tokio::sync::OwnedMutexGuard;
 
+use super::leadership::Pause;
 use super::{Leadership, Replica};
 use crate::{BatchNumber, Machine};
 
@@ -13,7 +14,8 @@ pub(super) struct Guarded {
     pub machine: Box<dyn Machine>,
     /// Set while the machine may hold that leadership's uncommitted changes.
     pub leadership: Option<Arc<Leadership>>,
-    /// Set once a replay or rebuild has failed part of the way. No snapshot may show the result.
+    /// Set while the machine holds changes that are in no batch: after a replay or rebuild that
+    /// failed part of the way, and until an undo is done. No snapshot may show them.
     pub is_broken: bool,
 }
 
@@ -45,6 +47,24 @@ impl Replica {
         let leadership = guarded.leadership.clone().filter(|leader| leader.is_serving())?;
         Some(Turn { open_batch: leadership.last_sealed().next(), guarded, leadership })
     }
+
+    /// Undoes the changes since [`Turn::set_aside`], by a rebuild. The group does not serve
+    /// meanwhile. `mark` must have the machine count them as changes of the batch that it is given.
+    pub fn undo<M: Machine>(&self, mut turn: Turn, mark: impl FnOnce(&mut M, BatchNumber)) {
+        let leadership = turn.leadership.clone();
+        leadership.seal_aside();
+        mark(turn.machine(), leadership.last_sealed().next());
+        *turn.guarded.machine.open_batch() = Vec::new();
+        turn.guarded.is_broken = true;
+        leadership.set_pause(Pause::Undoing, true);
+        self.core.announce();
+        let core = self.core.clone();
+        tokio::spawn(async move {
+            if let Err(error) = core.undo_unlogged_changes(&leadership).await {
+                core.fail(error);
+            }
+        });
+    }
 }
 
 impl Turn {
@@ -74,6 +94,20 @@ impl Turn {
     pub fn seal(&mut self) {
         self.leadership.seal(&mut *self.guarded.machine);
         self.open_batch = self.leadership.last_sealed().next();
+    }
+
+    /// Lets earlier changes be sealed, if their time comes, while a command runs that may be long.
+    /// [`Turn::take_back`] or [`Replica::undo`] must follow.
+    pub fn set_aside(&mut self) {
+        self.leadership.set_aside(&mut *self.guarded.machine);
+    }
+
+    /// Gives where, in the open batch, the changes since [`Turn::set_aside`] begin. That batch may
+    /// be a later one than before.
+    pub fn take_back(&mut self) -> usize {
+        let start = self.leadership.take_back(&mut *self.guarded.machine);
+        self.open_batch = self.leadership.last_sealed().next();
+        start
     }
 }
 

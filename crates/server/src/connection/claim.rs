@@ -45,16 +45,18 @@ impl Claim {
     }
 
     #[inline]
-    pub fn add(
-        &mut self,
-        open_batch: BatchNumber,
-        effect: Effect,
-        is_write_command: bool,
-    ) -> Ticket {
-        self.depends_on = self.depends_on.max(effect.depends_on);
+    pub fn add(&mut self, effect: Effect, may_write: bool) -> Ticket {
+        let Effect { open_batch, depends_on, changed_data } = effect;
+        self.depends_on = self.depends_on.max(depends_on);
         self.open_batch = open_batch;
-        let is_write = is_write_command && effect.changed_data;
-        Ticket { depends_on: effect.depends_on, open_batch, is_write }
+        Ticket { depends_on, open_batch, is_write: may_write && changed_data }
+    }
+
+    /// The verdict on a reply that is alone in this claim.
+    pub async fn judge_alone(mut self, effect: Effect, may_write: bool) -> Verdict {
+        let ticket = self.add(effect, may_write);
+        self.settle().await;
+        self.verdict(ticket)
     }
 
     /// Waits for what the replies need, and gives whether all of them may be sent.

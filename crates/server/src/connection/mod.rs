@@ -3,12 +3,18 @@
 //! It goes on reading while replies are unsent, because many clients write a whole pipeline before
 //! they read. [`crate::clients`] bounds the memory that this takes.
 
+mod blocked;
 mod claim;
 mod desk;
 mod node_command;
 mod outbox;
+mod pass;
+mod registry_command;
 mod round;
+mod route;
 mod seat;
+mod transaction;
+mod work;
 
 use std::io;
 use std::pin::pin;
@@ -24,6 +30,7 @@ use quorate_resp::{Limits, Reply};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::{Instant, sleep, timeout};
 
+use self::blocked::{Blocked, Ending};
 use self::desk::Desk;
 use self::outbox::Outbox;
 use self::round::Round;
@@ -37,6 +44,8 @@ const MIN_READ_BYTES: usize = 1 << 10;
 const STREAMING_READ_BYTES: usize = 32 << 10;
 /// Buffers larger than this are grown and freed off the event loop.
 const HUGE_BYTES: usize = 4 << 20;
+/// A client that sends more than this while it is blocked is dropped.
+const MAX_BYTES_BEHIND_BLOCKED: usize = 1 << 30;
 /// A paused or closing connection is dropped after reading nothing for this long.
 const STALL_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -126,6 +135,9 @@ impl Connection {
             self.server.busy_connections.fetch_add(1, Relaxed);
             next = self.round.run(&self.server, &mut self.desk, next..count, now).await;
             self.server.busy_connections.fetch_sub(1, Relaxed);
+            if let Some(blocked) = self.round.blocked.take() {
+                next += usize::from(Box::pin(self.wait_while_blocked(*blocked)).await?);
+            }
             unpaid_bytes = self.desk.reply.len();
             self.send_replies()?;
         }
@@ -136,6 +148,28 @@ impl Connection {
         let is_huge = self.desk.capacity_bytes() > HUGE_BYTES;
         self.desk.work(&self.server, is_huge, |desk| desk.input.consume()).await;
         self.account()
+    }
+
+    /// Goes on reading, so as to see the client leave. Gives whether the request is answered.
+    async fn wait_while_blocked(&mut self, mut blocked: Blocked) -> io::Result<bool> {
+        let ending = loop {
+            if self.desk.input.unparsed_bytes() > MAX_BYTES_BEHIND_BLOCKED {
+                return Err(io::ErrorKind::OutOfMemory.into());
+            }
+            self.make_room().await?;
+            tokio::select! {
+                biased;
+                ending = blocked.wait() => break ending,
+                is_open = self.fill() => if !is_open? {
+                    self.desk.session.closing = true;
+                    break Ending::Silent;
+                },
+            }
+        };
+        self.server.busy_connections.fetch_add(1, Relaxed);
+        let is_answered = blocked.finish(ending, &mut self.desk).await;
+        self.server.busy_connections.fetch_sub(1, Relaxed);
+        Ok(is_answered)
     }
 
     /// Strangers get no share of the node's room for unsent replies.
@@ -205,6 +239,11 @@ impl Connection {
     /// Waits for input, and sends queued replies meanwhile. Gives false at the end of the input.
     async fn read(&mut self) -> io::Result<bool> {
         self.make_room().await?;
+        self.fill().await
+    }
+
+    /// The same, once there is room. Dropping the future loses nothing.
+    async fn fill(&mut self) -> io::Result<bool> {
         loop {
             self.send_ready().await?;
             let input = self.desk.input.bytes_mut();

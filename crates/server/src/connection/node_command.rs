@@ -1,64 +1,63 @@
-//! Runs a command, such as `DBSIZE` or `FLUSHALL`, on every group that the node leads.
+//! Runs work, such as `DBSIZE` or a script without keys, on every group that the node leads.
+
+use std::sync::Arc;
 
 use futures::FutureExt;
 use futures::future::join_all;
-use quorate_cluster::run_on_groups;
-use quorate_commands::{Command, CommandError, Cost, NodeHandler};
+use quorate_cluster::SlotGroup;
+use quorate_commands::{CommandError, Room};
 use quorate_replication::{Replica, Turn};
 use tokio::task::unconstrained;
 use tokio::time::{Instant, timeout_at};
 
 use super::claim::{Claim, Verdict};
 use super::desk::Desk;
+use super::route::{check_route, wait_for_turn};
+use super::work::{Running, Work};
 use crate::Server;
 
-/// A request for a command with a [`NodeHandler`].
-#[derive(Clone, Copy)]
-pub(super) struct NodeJob {
-    pub command: &'static Command,
-    pub handler: NodeHandler,
-    pub request: usize,
+/// What became of one try.
+#[derive(Default)]
+struct Attempt {
+    verdicts: Vec<Verdict>,
+    has_written: bool,
 }
 
-impl NodeJob {
+impl Work {
     /// Leaves no reply behind if it fails.
-    pub async fn run(
-        self,
-        server: &Server,
+    pub async fn run_on_node(
+        &self,
+        server: &Arc<Server>,
         desk: &mut Desk,
         deadline: Instant,
     ) -> Result<(), CommandError> {
         let start = desk.reply.len();
         let mut news = server.node.news();
         loop {
-            let verdicts = match server.node.led_groups() {
-                Some(led)
-                    if self.command.is_write()
-                        && !led.iter().all(|it| server.node.has_room(it)) =>
-                {
-                    return Err(CommandError::DiskFull);
-                }
+            self.slot.map_or(Ok(()), |slot| check_route(server, slot))?;
+            let attempt = match server.node.led_groups() {
                 Some(led) if self.command.is_divisible && led.len() > 1 => {
                     self.run_on_each(server, desk, &led).await
                 }
                 Some(led) => self.run_on_all(server, desk, &led).await,
-                None => None,
+                None => Ok(None),
             };
-            if verdicts.as_ref().is_some_and(|all| all.iter().all(|it| *it == Verdict::Send)) {
+            if let Ok(Some(Attempt { verdicts, .. })) = &attempt
+                && verdicts.iter().all(|verdict| *verdict == Verdict::Send)
+            {
                 return Ok(());
             }
             desk.reply.bytes_mut().truncate(start);
-            match verdicts {
+            match attempt? {
                 None => {
                     _ = timeout_at(deadline, news.changed())
                         .await
                         .or(Err(CommandError::ClusterDown))?
                 }
-                Some(_) if !self.command.is_write() && Instant::now() < deadline => {}
+                Some(Attempt { has_written: false, .. }) if Instant::now() < deadline => {}
                 // A write is not run again: it would answer OK and miss the group that has just left.
-                Some(verdicts)
-                    if self.command.is_write()
-                        && verdicts.iter().any(|it| *it != Verdict::Void) =>
+                Some(Attempt { has_written: true, verdicts })
+                    if verdicts.iter().any(|verdict| *verdict != Verdict::Void) =>
                 {
                     return Err(CommandError::Uncertain);
                 }
@@ -68,52 +67,59 @@ impl NodeJob {
     }
 
     async fn run_on_each(
-        self,
-        server: &Server,
+        &self,
+        server: &Arc<Server>,
         desk: &mut Desk,
         replicas: &[&Replica],
-    ) -> Option<Vec<Verdict>> {
-        let first = desk.reply.len();
-        let mut verdicts = self.run_on_all(server, desk, &replicas[..1]).await?;
-        for replica in &replicas[1..] {
+    ) -> Result<Option<Attempt>, CommandError> {
+        let (first, mut whole) = (desk.reply.len(), Attempt::default());
+        for replica in replicas {
             let second = desk.reply.len();
-            verdicts.extend(self.run_on_all(server, desk, &[replica]).await?);
-            if !desk.work(server, true, move |desk| desk.reply.join_arrays(first, second)).await {
+            let Some(part) = self.run_on_all(server, desk, &[replica]).await? else {
+                return Ok(None);
+            };
+            whole.verdicts.extend(part.verdicts);
+            let join = move |desk: &mut Desk| desk.reply.join_arrays(first, second);
+            if second > first && !desk.work(server, true, join).await {
                 break;
             }
         }
-        Some(verdicts)
+        Ok(Some(whole))
     }
 
-    /// Gives a verdict for each group, or `None`, having done nothing, if one no longer serves.
+    /// Gives `None`, having done nothing, if a group no longer serves here.
     async fn run_on_all(
-        self,
-        server: &Server,
+        &self,
+        server: &Arc<Server>,
         desk: &mut Desk,
         replicas: &[&Replica],
-    ) -> Option<Vec<Verdict>> {
-        let mut turns = take_all(replicas).await?;
-        let is_slow = self.command.cost == Cost::Unbounded;
-        if is_slow {
-            turns.iter_mut().for_each(Turn::seal);
+    ) -> Result<Option<Attempt>, CommandError> {
+        let Some(mut turns) = wait_for_turn(server, take_all(replicas)).await? else {
+            return Ok(None);
+        };
+        let mut groups = turns.iter_mut().map(Turn::machine::<SlotGroup>);
+        if self.slot.is_some_and(|slot| !groups.any(|it| it.keyspace().owned().contains(slot))) {
+            return Ok(None);
         }
-        let now = server.node.platform.world.now_ms();
-        let job = move |desk: &mut Desk| {
-            let (request, reply) = (desk.input.get(self.request), &mut desk.reply);
-            (run_on_groups(&mut turns, now, |view| self.handler.run(view, request, reply)), turns)
-        };
-        let (effects, turns) = desk.work(server, is_slow, job).await;
+        let mut room = Room::AMPLE;
+        for (replica, turn) in replicas.iter().zip(&mut turns).filter(|_| self.may_write()) {
+            let own = server.make_room(replica, turn);
+            room = if own == Room::AMPLE { room } else { own };
+        }
+        self.fits(room)?;
 
-        let judge = |((replica, turn), effect): ((&&Replica, Turn), _)| {
-            let mut claim = Claim::new(replica, &turn);
-            let ticket = claim.add(turn.open_batch(), effect, self.command.is_write());
-            async move {
-                claim.settle().await;
-                claim.verdict(ticket)
-            }
+        let owned = replicas.iter().copied().cloned().collect();
+        let mut running = Running::begin(self.clone(), server, desk, owned, turns, room);
+        let is_done = running.advance(desk, true);
+        let ended = desk.work(server, !is_done, move |desk| running.complete(desk)).await;
+
+        let may_write = self.may_write();
+        let has_written = may_write && ended.iter().any(|(_, effect)| effect.changed_data);
+        let judge = |(replica, (turn, effect)): (&&Replica, (Turn, _))| {
+            Claim::new(replica, &turn).judge_alone(effect, may_write)
         };
-        let verdicts: Vec<_> = replicas.iter().zip(turns).zip(effects).map(judge).collect();
-        Some(join_all(verdicts).await)
+        let verdicts: Vec<_> = replicas.iter().zip(ended).map(judge).collect();
+        Ok(Some(Attempt { verdicts: join_all(verdicts).await, has_written }))
     }
 }
 

@@ -1,15 +1,20 @@
 //! Runs commands on a group that a round has taken.
 
 use std::ops::Range;
+use std::time::Duration;
 
-use quorate_cluster::{Effect, SlotGroup};
-use quorate_commands::{Command, Cost, Handler, resolve};
-use quorate_keyspace::{Keyspace, Slot, UnixMillis};
+use quorate_cluster::{Caller, Effect, SlotGroup};
+use quorate_commands::{Budget, Command, Cost, Deferral, Handler, Room, resolve};
+use quorate_keyspace::{Keyspace, Slot};
 use quorate_replication::{BatchNumber, Turn};
 use quorate_resp::{Reply, Request};
+use tokio::time::Instant;
 
 use super::desk::Desk;
+use crate::Server;
 
+/// A connection that has kept the event loop for this long lets others run.
+const MAX_SITTING: Duration = Duration::from_millis(2);
 /// A request past either size runs off the event loop.
 const LARGE_REQUEST_BYTES: usize = 1 << 20;
 const LARGE_REQUEST_ARGUMENTS: usize = 1024;
@@ -24,9 +29,10 @@ pub(super) struct Seat {
     pub turn: Turn,
     /// The index of the round's claim on this group.
     pub claim: usize,
-    pub now: UnixMillis,
-    /// Whether the group was found to have room for writes.
-    pub takes_writes: bool,
+    pub caller: Caller,
+    /// What the group was found to have room for, if it was taken for writes.
+    pub room: Option<Room>,
+    pub taken_at: Instant,
 }
 
 /// A request for a command with a [`Handler::Slot`].
@@ -38,17 +44,33 @@ pub(super) struct Job {
 }
 
 impl Seat {
-    pub fn suits(&mut self, job: Job) -> bool {
-        job.suits(self.turn.machine::<SlotGroup>().keyspace(), self.takes_writes)
+    pub fn suits(&mut self, slot: Slot, may_write: bool) -> bool {
+        self.turn.machine::<SlotGroup>().keyspace().owned().contains(slot)
+            && (self.room.is_some() || !may_write)
+    }
+
+    pub fn is_overdue(&self) -> bool {
+        self.taken_at.elapsed() >= MAX_SITTING
     }
 
     pub fn is_slow(&mut self, job: Job, request: Request) -> bool {
         job.is_slow(self.turn.machine::<SlotGroup>().keyspace(), request)
     }
 
-    pub fn run(&mut self, job: Job, desk: &mut Desk) -> Effect {
+    pub fn run_observed(
+        &mut self,
+        job: Job,
+        budget: Budget,
+        server: &Server,
+        desk: &mut Desk,
+    ) -> (Effect, Option<Deferral>) {
+        let since = desk.begin_observing(server, budget == Budget::UNLIMITED);
         let (open_batch, request) = (self.turn.open_batch(), desk.input.get(job.request));
-        job.run(self.turn.machine(), open_batch, self.now, request, &mut desk.reply)
+        let (effect, deferral) =
+            job.run(self.turn.machine(), open_batch, self.caller, budget, request, &mut desk.reply);
+        let since = since.filter(|_| deferral != Some(Deferral::TooSlow));
+        desk.observe(server, job.command, job.request, since);
+        (effect, deferral)
     }
 
     /// The path of a pipeline: runs `requests` for as long as they need nothing but this group,
@@ -65,7 +87,7 @@ impl Seat {
             let mut jobs = [None; LOOK_AHEAD];
             for (place, index) in jobs.iter_mut().zip(&mut requests) {
                 *place = Job::plan(input.get(index), index)
-                    .filter(|job| job.suits(group.keyspace(), self.takes_writes));
+                    .filter(|job| job.suits(group.keyspace(), self.room));
                 if place.is_none() {
                     break;
                 }
@@ -80,12 +102,13 @@ impl Seat {
                 if job.is_slow(group.keyspace(), request) {
                     return;
                 }
-                let effect = job.run(group, open_batch, self.now, request, reply);
-                if !ran(job, effect, reply.len()) {
+                let (effect, deferral) =
+                    job.run(group, open_batch, self.caller, Budget::QUICK, request, reply);
+                if deferral.is_some() || !ran(job, effect, reply.len()) {
                     return;
                 }
             }
-            if jobs[LOOK_AHEAD - 1].is_none() {
+            if jobs[LOOK_AHEAD - 1].is_none() || self.taken_at.elapsed() >= MAX_SITTING {
                 return;
             }
         }
@@ -104,8 +127,9 @@ impl Job {
     }
 
     #[inline]
-    fn suits(self, keyspace: &Keyspace, takes_writes: bool) -> bool {
-        keyspace.owned().contains(self.slot) && (takes_writes || !self.command.is_write())
+    fn suits(self, keyspace: &Keyspace, room: Option<Room>) -> bool {
+        let fits = |room: Room| room == Room::AMPLE || room.admit(self.command).is_ok();
+        keyspace.owned().contains(self.slot) && (!self.command.is_write() || room.is_some_and(fits))
     }
 
     #[inline]
@@ -122,13 +146,18 @@ impl Job {
         self,
         group: &mut SlotGroup,
         open_batch: BatchNumber,
-        now: UnixMillis,
+        caller: Caller,
+        budget: Budget,
         request: Request,
         reply: &mut Reply,
-    ) -> Effect {
+    ) -> (Effect, Option<Deferral>) {
         let Handler::Slot(handler) = &self.command.handler else {
             unreachable!("a job is on a slot")
         };
-        group.run(open_batch, self.slot, now, |view| handler.run(view, request, reply))
+        let mut deferral = None;
+        let effect = group.run(open_batch, self.slot, caller, |view| {
+            deferral = handler.attempt(view, request, budget, reply).err();
+        });
+        (effect, deferral)
     }
 }

@@ -1,0 +1,77 @@
+//! Who follows the changes of one leadership: watchers, blocked clients and listeners to notices.
+//!
+//! Changed keys are read back from the batch's records, and only while somebody follows them.
+
+mod feed;
+mod waiters;
+mod watches;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+pub use feed::{Feed, Interest};
+use quorate_keyspace::{Change, Journal, Keyspace, Notice};
+use quorate_replication::BatchNumber;
+use waiters::Waiters;
+pub use waiters::{Served, Waiter, Waiting};
+pub use watches::Watch;
+use watches::Watches;
+
+use crate::Caller;
+
+pub(crate) struct Audience {
+    pub interest: Arc<Interest>,
+    pub feed: Arc<Feed>,
+    pub watches: Watches,
+    pub waiters: Waiters,
+}
+
+impl Audience {
+    pub fn new(interest: Arc<Interest>) -> Self {
+        let (feed, watches, waiters) = Default::default();
+        Self { interest, feed, watches, waiters }
+    }
+
+    #[inline]
+    pub fn follows_keys(&self) -> bool {
+        !self.watches.is_empty() || !self.waiters.is_empty() || self.interest.is_tracking()
+    }
+
+    /// Tells of the changes from `start` on, and serves the waiters that they make ready, then
+    /// those that these make ready, and so on.
+    #[inline(never)]
+    pub fn tell(
+        &self,
+        keyspace: &mut Keyspace,
+        journal: &mut Journal,
+        mut start: usize,
+        open_batch: BatchNumber,
+        Caller { mut client, now }: Caller,
+    ) {
+        let is_tracking = self.interest.is_tracking();
+        let (mut ready, mut notices) = (VecDeque::new(), Vec::new());
+        loop {
+            for change in journal.changes_since(start) {
+                match change {
+                    Change::Key(slot, key) => {
+                        self.watches.note_change(key);
+                        if self.waiters.want(key) {
+                            ready.push_back((slot, key.to_vec()));
+                        }
+                        if is_tracking {
+                            notices.push(Notice::Changed { key: key.into(), client });
+                        }
+                    }
+                    Change::Flush(_) if is_tracking && notices.last() != Some(&Notice::Flushed) => {
+                        notices.push(Notice::Flushed);
+                    }
+                    Change::Flush(_) => {}
+                }
+            }
+            journal.notices.append(&mut notices);
+            let Some((slot, key)) = ready.pop_front() else { return };
+            (start, client) = (journal.batch.len(), 0);
+            self.waiters.serve(&key, &mut keyspace.view(slot, now, journal), open_batch);
+        }
+    }
+}

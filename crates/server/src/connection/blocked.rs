@@ -1,0 +1,105 @@
+//! A command that waits for data. Whoever brings the data runs it, under the same leadership.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use quorate_cluster::{Effect, Served, SlotGroup, Waiter, Waiting};
+use quorate_commands::{Budget, CommandError, Handler, Wait};
+use quorate_keyspace::View;
+use quorate_resp::{Reply, Requests};
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep_until};
+
+use super::claim::{Claim, Verdict};
+use super::desk::Desk;
+use super::seat::{Job, Seat};
+use crate::Server;
+
+/// What a blocked command keeps when it has to run again.
+#[derive(Clone, Copy)]
+pub(super) struct Patience {
+    place: u64,
+    deadline: Option<Instant>,
+}
+
+pub(super) struct Blocked {
+    waiting: Waiting,
+    claim: Claim,
+    /// That of finding nothing.
+    effect: Effect,
+    deadline: Option<Instant>,
+    news: watch::Receiver<()>,
+}
+
+/// What a wait ends with, unless the command turns out to have been served.
+pub(super) enum Ending {
+    /// No reply: the command runs again, or its client has gone.
+    Silent,
+    TimedOut,
+    Failed(CommandError),
+}
+
+impl Blocked {
+    pub fn new(
+        server: &Server,
+        desk: &mut Desk,
+        seat: &mut Seat,
+        job: Job,
+        Wait { kind, keys, timeout, .. }: Wait,
+        claim: Claim,
+        effect: Effect,
+    ) -> Self {
+        let Patience { place, deadline } = *desk.patience.get_or_insert_with(|| Patience {
+            place: server.blocked_commands.fetch_add(1, Relaxed),
+            deadline: timeout.and_then(|timeout| Instant::now().checked_add(timeout)),
+        });
+        let Handler::Slot(handler) = job.command.handler else {
+            unreachable!("a job is on a slot")
+        };
+        let (mut request, protocol) = (Requests::default(), desk.reply.protocol());
+        request.push(desk.input.get(job.request).iter());
+        let attempt = Box::new(move |view: &mut View| {
+            let mut reply = Reply::default();
+            reply.set_protocol(protocol);
+            handler.attempt(view, request.get(0), Budget::UNLIMITED, &mut reply).ok()?;
+            Some(std::mem::take(reply.bytes_mut()))
+        });
+        let waiting = seat.turn.machine::<SlotGroup>().wait(Waiter { place, kind, keys, attempt });
+        Self { waiting, claim, effect, deadline, news: server.node.news() }
+    }
+
+    /// Waits until it is served, its time is up or its leader stops serving. Dropping the future
+    /// loses nothing.
+    pub async fn wait(&mut self) -> Ending {
+        let deadline = self.deadline;
+        while self.claim.leadership.is_serving() {
+            tokio::select! {
+                biased;
+                () = self.waiting.until_served() => break,
+                () = async { sleep_until(deadline.unwrap_or_else(Instant::now)).await },
+                    if deadline.is_some() => return Ending::TimedOut,
+                _ = self.news.changed() => {}
+            }
+        }
+        Ending::Silent
+    }
+
+    /// Leaves the line, and gives whether the request now has its reply.
+    pub async fn finish(self, ending: Ending, desk: &mut Desk) -> bool {
+        match (self.waiting.leave(), ending) {
+            (Some(Served { reply, effect }), _) => match self.claim.judge_alone(effect, true).await
+            {
+                Verdict::Send => desk.reply.bytes_mut().extend(reply),
+                Verdict::Uncertain => desk.reply.error(CommandError::Uncertain),
+                Verdict::Void => return false,
+            },
+            (None, Ending::Silent) => return false,
+            (None, Ending::Failed(error)) => desk.reply.error(error),
+            (None, Ending::TimedOut) => match self.claim.judge_alone(self.effect, false).await {
+                Verdict::Send => desk.reply.null_array(),
+                _ => return false,
+            },
+        }
+        desk.patience = None;
+        true
+    }
+}
