@@ -64,7 +64,11 @@ fn random_fields_are_live_ones() {
         local.run(&format!("HSETEX h PX 1 FIELDS 1000{expiring}"));
         local.host.now_ms += 2;
         let picks = local.show(line);
-        assert_eq!(picks.matches("\"f").count(), if line.ends_with('3') { 3 } else { 1 }, "{picks}");
+        assert_eq!(
+            picks.matches("\"f").count(),
+            if line.ends_with('3') { 3 } else { 1 },
+            "{picks}"
+        );
         local.assert_replay_agrees();
     }
 }

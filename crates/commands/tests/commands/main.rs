@@ -1,6 +1,7 @@
 //! Runs the command table in process, and holds it to a real `redis-server` found on `PATH`.
 
 mod differential;
+mod field_expiry;
 mod frame;
 mod generator;
 mod host;
@@ -9,6 +10,7 @@ mod node;
 mod redis;
 mod stories;
 mod table;
+mod uniform_picks;
 
 use frame::Frame;
 use quorate_resp::{Limits, RequestBuffer};

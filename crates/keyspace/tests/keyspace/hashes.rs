@@ -37,7 +37,13 @@ fn text(rng: &mut Rng, spread: usize, has_long: bool) -> Vec<u8> {
 }
 
 /// Makes one random change to both.
-fn change(hash: &mut Editor<Hash>, model: &mut Model, rng: &mut Rng, [name, value]: [Vec<u8>; 2], now: i64) {
+fn change(
+    hash: &mut Editor<Hash>,
+    model: &mut Model,
+    rng: &mut Rng,
+    [name, value]: [Vec<u8>; 2],
+    now: i64,
+) {
     assert_eq!(hash.get().get(&name).map(held).as_ref(), model.get(&name));
     let at = Expiry::At(UnixMillis(now + rng.i64(0..300)));
     let expiry = rng.choice([Expiry::Keep, Expiry::Clear, at, at]).unwrap();
@@ -141,7 +147,11 @@ fn damaged_packed_hashes_are_refused_or_harmless() {
         }
         let Value::Packed(_, bytes) = &mut value else { panic!("three short fields are packed") };
         let at = rng.usize(..bytes.len());
-        if rng.u8(..4) == 0 { bytes.truncate(at) } else { bytes[at] = rng.u8(..) }
+        if rng.u8(..4) == 0 {
+            bytes.truncate(at)
+        } else {
+            bytes[at] = rng.u8(..)
+        }
         if Hash::check_packed(bytes).is_err() {
             continue;
         }

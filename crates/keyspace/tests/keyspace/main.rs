@@ -2,8 +2,10 @@
 
 mod bad_bytes;
 mod expiry;
+mod hashes;
 mod leader;
 mod model;
 mod scan;
+mod sets;
 mod slots;
 mod snapshots;

@@ -111,10 +111,16 @@ fn damaged_packed_sets_are_refused_or_harmless() {
     for round in 0..6000 {
         let member = [integer, text][round % 2];
         let mut value = Value::Packed(Kind::Set, Vec::new());
-        (0..5).for_each(|_| _ = Editor::<Set>::new(&mut value, &mut draft).insert(&member(&mut rng, 40)));
+        (0..5).for_each(|_| {
+            _ = Editor::<Set>::new(&mut value, &mut draft).insert(&member(&mut rng, 40))
+        });
         let Value::Packed(_, bytes) = &mut value else { panic!("five short members are packed") };
         let at = rng.usize(..bytes.len());
-        if rng.u8(..4) == 0 { bytes.truncate(at) } else { bytes[at] = rng.u8(..) }
+        if rng.u8(..4) == 0 {
+            bytes.truncate(at)
+        } else {
+            bytes[at] = rng.u8(..)
+        }
         if Set::check_packed(bytes).is_err() {
             continue;
         }
