@@ -4,15 +4,17 @@
 //! [`Workers`], so that the simulator can run it on a disk that tears writes.
 
 mod disk;
+mod failure;
 mod rocks;
 mod snapshot;
 mod wal;
 mod workers;
 
 pub use disk::{Change, Disk, File, KeyValue, LocalDisk};
+pub use failure::Failure;
 pub use snapshot::{ChunkId, Manifest, Snapshot, SnapshotStore, SnapshotWriter};
 pub use wal::{Wal, WalOptions};
-pub use workers::{ThreadPool, Workers};
+pub use workers::{HUGE_BYTES, ThreadPool, Workers};
 
 use std::{fmt, io};
 

@@ -14,6 +14,8 @@ use crate::{Change, Disk, GroupId, KeyValue, add_checksum, damaged, is_full, str
 
 pub(crate) const FOLDER: &str = "snapshots";
 const WRITE_BYTES: usize = 256 << 10;
+/// Other groups' writers can run out of room while a commit is being settled.
+const SETTLE_ATTEMPTS: usize = 8;
 const MAX_MANIFEST_BYTES: usize = 1 << 30;
 
 /// Names one version of a chunk within a group. Ids rise, and zero is never used.
@@ -122,9 +124,14 @@ impl SnapshotStore {
 
     /// The snapshot that is durable, after a commit that ran out of room.
     fn settle(&self, group: GroupId) -> io::Result<Option<Snapshot>> {
-        self.reclaim().or_else(|error| if is_full(&error) { Ok(()) } else { Err(error) })?;
-        self.store.sync()?;
-        self.load(group)
+        for _ in 0..SETTLE_ATTEMPTS {
+            self.reclaim().or_else(|error| if is_full(&error) { Ok(()) } else { Err(error) })?;
+            match self.count_failure(self.store.sync()) {
+                Err(error) if is_full(&error) => {}
+                synced => return synced.and_then(|()| self.load(group)),
+            }
+        }
+        Err(io::ErrorKind::StorageFull.into())
     }
 
     fn count_failure(&self, result: io::Result<()>) -> io::Result<()> {
@@ -205,10 +212,12 @@ impl SnapshotWriter {
     }
 
     /// Switches the group to this snapshot, after [`Self::sync`]. After a lack of room the current
-    /// one is still in force. After any other error either may be.
-    pub fn commit(mut self, mut manifest: Manifest) -> io::Result<Snapshot> {
+    /// one is still in force, and the call may be repeated. After any other error either may be.
+    pub fn commit(&mut self, mut manifest: Manifest) -> io::Result<Snapshot> {
+        // The chunks are durable, so no failure since has cost this writer any.
+        self.failures = self.store.failures.load(Ordering::SeqCst);
         manifest.chunks.sort_unstable();
-        if let Some(old) = self.current.take() {
+        if let Some(old) = &self.current {
             if old.place.lineage == self.place.lineage {
                 let dropped = |id: &&ChunkId| manifest.chunks.binary_search(id).is_err();
                 let keys = old.manifest.chunks.iter().filter(dropped).map(|id| old.place.key(*id));
@@ -229,7 +238,7 @@ impl SnapshotWriter {
             }
             synced => synced?,
         }
-        Ok(Snapshot { store: self.store, place: self.place, manifest: Arc::new(manifest) })
+        Ok(Snapshot { store: self.store.clone(), place: self.place, manifest: Arc::new(manifest) })
     }
 
     fn push(&mut self, key: Vec<u8>, mut bytes: Vec<u8>) {

@@ -2,6 +2,9 @@
 
 use tokio::sync::oneshot;
 
+/// Memory past this size takes too long to grow or free on the event loop.
+pub const HUGE_BYTES: usize = 4 << 20;
+
 /// Somewhere to run jobs that block.
 pub trait Workers: Send + Sync {
     fn spawn(&self, job: Box<dyn FnOnce() + Send>);

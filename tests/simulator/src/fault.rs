@@ -2,6 +2,7 @@
 
 use std::ops::RangeInclusive;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use quorate_replication::{ReadMode, Replica};
 
@@ -110,6 +111,13 @@ pub(crate) const FAULTS: &[Fault] = &[
     })
     .by(-20..=40)
     .until(|cluster, host| cluster.host_mut(host).drive.set_free_bytes(None)),
+    Fault::new("fill-disk-at-switch", 2, |cluster, host, free_bytes| {
+        cluster.host(host).drive.fill_at_switch(free_bytes as u64);
+    })
+    .by(0..=1)
+    .until(|cluster, host| cluster.host(host).drive.set_free_bytes(None)),
+    Fault::new("fail-reads", 2, |cluster, host, _| cluster.host(host).drive.set_unreadable(true))
+        .until(|cluster, host| cluster.host(host).drive.set_unreadable(false)),
     Fault::new("damage-log", 2, |cluster, host, _| damage(cluster, host, Drive::damage_log))
         .until(notice),
     Fault::new("shorten-log", 1, |cluster, host, _| {
@@ -127,11 +135,27 @@ pub(crate) const FAULTS: &[Fault] = &[
     Fault::new("wipe", 2, wipe).until(enable),
     // Ordinary work, at a moment that nobody chose.
     Fault::new("snapshot", 3, |cluster, host, _| snapshot(cluster, host)),
+    Fault::new("snapshots", 1, keep_snapshotting)
+        .until(|cluster, host| cluster.host(host).is_snapshotting.store(false, Relaxed)),
     Fault::new("hand-over", 3, hand_over).by(1..=5),
 ];
 
 pub(crate) fn snapshot(cluster: &mut Cluster, host: HostId) {
     cluster.host_mut(host).on_replicas(async |replica: Replica| replica.take_snapshot().await);
+}
+
+fn keep_snapshotting(cluster: &mut Cluster, host: HostId, _: i64) {
+    let is_wanted = cluster.host(host).is_snapshotting.clone();
+    is_wanted.store(true, Relaxed);
+    cluster.host_mut(host).on_replicas(|replica| {
+        let is_wanted = is_wanted.clone();
+        async move {
+            while is_wanted.load(Relaxed) {
+                replica.take_snapshot().await;
+                tokio::time::sleep(Duration::from_millis(1)).await;
+            }
+        }
+    });
 }
 
 /// Has `host` give the groups that it leads to the node with that number.

@@ -2,14 +2,15 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicI64};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use quorate_cluster::{Addresses, Node, Platform, Settings, StartError, World};
 use quorate_replication::Replica;
 use quorate_server::{Server, ServerSettings};
+use quorate_storage::is_full;
 use tokio::sync::Notify;
 
 use crate::clock::now_ms;
@@ -84,6 +85,8 @@ pub(crate) struct Host {
     pub integrity: Integrity,
     /// Why the last process exited, if it did so by itself.
     pub last_complaint: Option<String>,
+    /// Whether its replicas are asked for one snapshot after another.
+    pub is_snapshotting: Arc<AtomicBool>,
     settings: Settings,
     wires: Wires,
     tally: Tally,
@@ -115,6 +118,7 @@ impl Host {
             is_enabled: true,
             integrity: Integrity::Whole,
             last_complaint: None,
+            is_snapshotting: Arc::default(),
             settings,
             wires,
             tally,
@@ -238,6 +242,8 @@ impl Host {
     }
 
     fn judge(&mut self, exit: Exit) -> Result<()> {
+        // A node needs room to begin with. Once it runs, it must wait for room.
+        let lacks_room = matches!(&exit, Exit::Refused(StartError::Io(error)) if is_full(error));
         let (is_about_damage, complaint) = match exit {
             Exit::Refused(error) => {
                 (matches!(error, StartError::NoHealthyPeers { .. }), error.to_string())
@@ -246,6 +252,7 @@ impl Host {
         };
         tracing::info!(%complaint, "the node gave up");
         let is_explained = disk::is_injected(&complaint)
+            || lacks_room
             || (is_about_damage && self.integrity != Integrity::Whole);
         ensure!(is_explained, "{} stopped, and no fault explains it: {complaint}", self.id);
         self.tally.add("exits", 1);

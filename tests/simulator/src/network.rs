@@ -115,6 +115,10 @@ impl Links {
         self.cuts.insert((from, to));
     }
 
+    pub fn is_cut(&self, from: HostId, to: HostId) -> bool {
+        self.cuts.contains(&(from, to))
+    }
+
     /// Mends the links to and from `host`.
     pub fn mend(&mut self, host: HostId) {
         self.cuts.retain(|(from, to)| *from != host && *to != host);
@@ -153,7 +157,7 @@ impl Links {
             self.arrivals.pop_first();
             let Some(to) = self.ends.get(&id).map(|end| end.host) else { continue };
             let from = self.end(id.other()).host;
-            if self.cuts.contains(&(from, to)) || self.unpowered.contains(&to) {
+            if self.is_cut(from, to) || self.unpowered.contains(&to) {
                 self.end(id).incoming.retain(|(_, packet)| !matches!(packet, Packet::Connect(_)));
                 continue;
             }
@@ -192,6 +196,10 @@ impl Links {
             _ => {}
         }
         end.wake();
+    }
+
+    pub fn open_sockets(&self, host: HostId) -> usize {
+        self.ends.values().filter(|end| end.host == host && end.phase != Phase::Closed).count()
     }
 
     fn ends_on(&self, host: HostId) -> Vec<EndId> {

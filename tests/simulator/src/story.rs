@@ -5,6 +5,7 @@
 //! | `cluster nodes=3 groups=1 reads=quorum` | Comes first. With `formed=no`, it does not wait. |
 //! | `n1 SET colour red` | Prints the reply. `;` separates the commands of a pipeline. |
 //! | `n1 GET colour &` | Sends it on a new connection, and goes on. |
+//! | `pester n1 GET colour` | Sends it again and again, until the connection breaks. |
 //! | `pending` | Prints how many of those have no reply yet. |
 //! | `replies` | Waits for those replies, and prints them in the order of sending. |
 //! | `isolate n1`, `slow-disk n2 400` | Begins a fault of [`FAULTS`]. |
@@ -15,7 +16,8 @@
 //! | `await n3 installs` | Waits for that process's first snapshot, install or rebuild. |
 //! | `await n3 vote` | Waits until that node has voted in group 1. |
 //! | `count n1 rebuilds`, `count elections` | Prints a process's count, or the run's. |
-//! | `complaint n1` | Waits for that node to give up, and prints why. |
+//! | `steady n3 20000` | Lets that time pass, in which the node may not gather sockets. |
+//! | `complaint n1` | Waits for that node to give up, and prints why. `await n1 exit` does not. |
 //!
 //! In a command, `x*5000` stands for that many of the letter. Node 1 leads group 1 at first.
 //! Every story ends as a seeded run does, by healing and comparing the replicas.
@@ -39,6 +41,8 @@ const GROUP: GroupId = GroupId(1);
 const SEND_MS: u64 = 10;
 /// Long enough for the batch that claims a new group's slots, which would hold up a first write.
 const FIRST_BATCH_MS: u64 = 200;
+/// Sockets that may be open at one moment for calls and retries.
+const PASSING_SOCKETS: usize = 4;
 
 /// The connection is given back unless it broke.
 type Exchange = (Vec<String>, Option<Connection>);
@@ -112,6 +116,8 @@ impl Stage {
                 let replies = self.ask(host(node)?, words)?;
                 self.printed.extend(replies);
             }
+            ["pester", node, ref words @ ..] => self.pester(host(node)?, words),
+            ["steady", node, duration_ms] => steady(cluster, host(node)?, duration_ms.parse()?)?,
             ["pending"] => {
                 let count = self.background.iter().filter(|it| !it.is_finished()).count();
                 self.printed.push(format!("{count} pending"));
@@ -130,6 +136,7 @@ impl Stage {
                 let has_voted = |node: &Node| node.replica(GROUP).is_some_and(Replica::has_voted);
                 cluster.run_until("a vote", |it| it.host(host).inspect(has_voted) == Some(true))?;
             }
+            ["await", node, "exit"] => _ = await_exit(cluster, host(node)?)?,
             ["await", node, name] => {
                 let host = host(node)?;
                 cluster.run_until(name, |cluster| counter(cluster, host, name) > Some(0))?;
@@ -139,11 +146,7 @@ impl Stage {
                 self.printed.push(format!("{count} {name}"));
             }
             ["count", name] => self.printed.push(format!("{} {name}", cluster.tally.get(name))),
-            ["complaint", node] => {
-                let host = host(node)?;
-                cluster.run_until("an exit", |it| it.host(host).last_complaint.is_some())?;
-                self.printed.extend(cluster.host_mut(host).last_complaint.take());
-            }
+            ["complaint", node] => self.printed.extend(await_exit(cluster, host(node)?)?),
             ["end", name, node] => (fault_named(name)?.end)(cluster, host(node)?),
             [name, node] => fault_named(name)?.inflict(cluster, host(node)?, 0),
             [name, node, amount] => {
@@ -186,6 +189,18 @@ impl Stage {
         })
     }
 
+    fn pester(&mut self, host: HostId, words: &[&str]) {
+        let request: Vec<_> = words.iter().map(expand).collect();
+        let network = self.cluster.wires.interface(HostId::CLIENTS);
+        self.cluster.clients.spawn::<io::Result<()>>(async move {
+            let mut connection = Connection::open(&network, host).await?;
+            loop {
+                connection.send([&request[..]].into_iter()).await?;
+                connection.receive().await?;
+            }
+        });
+    }
+
     fn churn(&mut self, host: HostId) -> Result<()> {
         let log = |cluster: &Cluster| {
             let range = |node: &Node| Some(node.environment()?.wal.range(GROUP));
@@ -226,13 +241,28 @@ fn elect(cluster: &mut Cluster, wanted: HostId) -> Result<()> {
         };
         cluster.run_for(200)?;
         for leader in leaders {
-            if cluster.host(leader).inspect(is_in_step) == Some(Some(true)) {
+            // A hand-over would tell a leader that is cut off to stop serving.
+            let is_cut = cluster.wires.links().is_cut(leader, wanted);
+            if !is_cut && cluster.host(leader).inspect(is_in_step) == Some(Some(true)) {
                 fault::hand_over(cluster, leader, wanted.0 as i64);
                 cluster.run_for(50)?;
             }
         }
     }
     bail!("{wanted} never came to lead")
+}
+
+fn await_exit(cluster: &mut Cluster, host: HostId) -> Result<Option<String>> {
+    cluster.run_until("an exit", |it| it.host(host).last_complaint.is_some())?;
+    Ok(cluster.host_mut(host).last_complaint.take())
+}
+
+fn steady(cluster: &mut Cluster, host: HostId, duration_ms: u64) -> Result<()> {
+    let before = cluster.wires.links().open_sockets(host);
+    cluster.run_for(duration_ms)?;
+    let after = cluster.wires.links().open_sockets(host);
+    ensure!(after <= before + PASSING_SOCKETS, "its sockets grew from {before} to {after}");
+    Ok(())
 }
 
 fn expand(word: &&str) -> String {

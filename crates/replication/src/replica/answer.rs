@@ -2,14 +2,16 @@
 
 use std::io;
 use std::pin::pin;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use futures::{FutureExt, StreamExt, stream};
+use futures::{FutureExt, StreamExt, TryFutureExt, stream};
 use openraft::LogIdOptionExt;
 use openraft::raft::AppendEntriesRequest;
 use serde::Serialize;
 
 use super::Replica;
+use super::client::CALL_TIMEOUT;
 use super::slice::Slice;
 use crate::peer::link::{Link, Writer};
 use crate::peer::message::{Appended, ReplicaRequest};
@@ -29,13 +31,20 @@ impl Replica {
     ) -> io::Result<Option<Link>> {
         let (raft, writer) = (&self.raft, &mut link.writer);
         match request {
-            ReplicaRequest::PreVote(request) => send(writer, raft.pre_vote(request).await).await?,
-            ReplicaRequest::Vote(request) => send(writer, raft.vote(request).await).await?,
+            // Raft would hold each of the leader's attempts, with its socket, until there is room.
+            _ if self.core.snapshots.awaits_room.load(Relaxed) => {
+                return writer.send(&None::<()>).await.map(|()| None);
+            }
+            ReplicaRequest::Appends if self.core.env.wal.is_stalled() => {
+                return writer.send(&None::<()>).await.map(|()| None);
+            }
+            ReplicaRequest::PreVote(request) => send(writer, raft.pre_vote(request)).await?,
+            ReplicaRequest::Vote(request) => send(writer, raft.vote(request)).await?,
             ReplicaRequest::Heartbeat(request) => {
-                send(writer, raft.append_entries(request).await.map(Appended::from)).await?;
+                send(writer, raft.append_entries(request).map_ok(Appended::from)).await?;
             }
             ReplicaRequest::TransferLeader(request) => {
-                send(writer, raft.handle_transfer_leader(request).await).await?;
+                send(writer, raft.handle_transfer_leader(request)).await?;
             }
             ReplicaRequest::Appends => return self.receive_entries(link).await.map(|()| None),
             ReplicaRequest::Snapshot(vote) => {
@@ -74,7 +83,12 @@ impl Replica {
     }
 }
 
-async fn send<T: Serialize, E>(writer: &mut Writer, answer: Result<T, E>) -> io::Result<()> {
-    writer.queue(&answer.ok());
+/// Gives up once the caller has, so that a stalled disk does not gather sockets.
+async fn send<T: Serialize, E>(
+    writer: &mut Writer,
+    answer: impl Future<Output = Result<T, E>>,
+) -> io::Result<()> {
+    let answer = tokio::time::timeout(CALL_TIMEOUT, answer).await?.ok();
+    writer.queue(&answer);
     writer.flush().await
 }

@@ -30,7 +30,7 @@ use crate::raft_types::{Types, Vote};
 
 const HEARTBEAT_TIMEOUT: Duration = Duration::from_millis(400);
 /// For calls that wait for the other side's disk.
-const CALL_TIMEOUT: Duration = Duration::from_secs(1);
+pub(super) const CALL_TIMEOUT: Duration = Duration::from_secs(1);
 /// A stream with an unanswered request is given up after this much silence.
 const STREAM_TIMEOUT: Duration = Duration::from_secs(2);
 /// A message this large means that the follower is catching up, so the next one does not wait.
@@ -77,7 +77,7 @@ impl Client {
 }
 
 fn present<T>(answer: Option<T>) -> io::Result<T> {
-    answer.ok_or_else(|| io::Error::other("the node does not have that replica"))
+    answer.ok_or_else(|| io::Error::other("the node does not have that replica, or has no room"))
 }
 
 fn unreachable(error: io::Error) -> Unreachable<Types> {

@@ -6,11 +6,9 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use quorate_storage::Workers;
+use quorate_storage::{HUGE_BYTES, Workers};
 
 const SLICE_BYTES: usize = 256 << 10;
-/// Memory of this size is freed on a worker.
-const HUGE_BYTES: usize = 4 << 20;
 
 /// The bytes that a task has moved since it last gave way.
 #[derive(Default)]

@@ -5,6 +5,8 @@
 
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use openraft::{Instant, LogIdOptionExt};
@@ -28,6 +30,8 @@ pub(super) struct Snapshots {
     pub switch: RwLock<()>,
     /// Held from the first byte of a peer's snapshot until it is installed or dropped.
     pub receiving: Arc<tokio::sync::Mutex<()>>,
+    /// Whether installing that snapshot waits for room on the disk.
+    pub awaits_room: AtomicBool,
 }
 
 #[derive(Clone)]
@@ -137,6 +141,10 @@ impl Core {
     /// Gives whether a snapshot was stored.
     async fn save(&self) -> io::Result<bool> {
         let snapshots = &self.snapshots;
+        // An install that waits for room holds the lock, and other groups' snapshots may make it.
+        if snapshots.receiving.try_lock().is_err() {
+            return Ok(false);
+        }
         let mut unused_id = snapshots.writing.lock().await;
         let is_busy =
             snapshots.receiving.try_lock().is_err() || snapshots.switch.try_write().is_err();
@@ -172,21 +180,44 @@ impl Core {
         };
         let writer = self.env.workers.run(write).await?;
         let position = wire::encode(&position).into();
-        self.commit(writer, Manifest { position, root: root.into(), chunks, next_chunk }).await?;
-        Ok(true)
+        let manifest = Manifest { position, root: root.into(), chunks, next_chunk };
+        self.commit(writer, manifest).await.1.map(|_| true)
     }
 
-    pub(super) async fn commit(
+    /// Switches to a peer's snapshot. openraft has by now counted on it, so this waits for room.
+    pub(super) async fn commit_received(
         &self,
-        writer: SnapshotWriter,
+        mut writer: SnapshotWriter,
         manifest: Manifest,
     ) -> io::Result<Position> {
+        loop {
+            let committed;
+            (writer, committed) = self.commit(writer, manifest.clone()).await;
+            let lacks_room = committed.as_ref().is_err_and(is_full);
+            let lacked_room = self.snapshots.awaits_room.swap(lacks_room, Relaxed);
+            if !lacks_room {
+                return committed;
+            }
+            if !lacked_room {
+                tracing::warn!(group = %self.group, "waiting for room to install a snapshot");
+            }
+            tokio::time::sleep(NO_ROOM_DELAY).await;
+        }
+    }
+
+    async fn commit(
+        &self,
+        mut writer: SnapshotWriter,
+        manifest: Manifest,
+    ) -> (SnapshotWriter, io::Result<Position>) {
         let _no_senders = self.snapshots.switch.write().await;
-        let committed = self.env.workers.run(move || writer.commit(manifest)).await;
-        let stored = Stored::new(committed?)?;
-        let position = stored.position.clone();
-        self.snapshots.set_current(stored);
-        Ok(position)
+        let commit = move || (writer.commit(manifest), writer);
+        let (committed, writer) = self.env.workers.run(commit).await;
+        let position = committed.and_then(Stored::new).map(|stored| {
+            self.snapshots.set_current(stored.clone());
+            stored.position
+        });
+        (writer, position)
     }
 
     /// Gives back the room of the chunks of a snapshot that could not be finished.

@@ -72,7 +72,7 @@ impl Core {
 
     pub(super) async fn install(&self, received: Received) -> io::Result<Position> {
         let mut unused_id = self.snapshots.writing.lock().await;
-        let position = self.commit(received.writer, received.manifest).await?;
+        let position = self.commit_received(received.writer, received.manifest).await?;
         self.rebuild(None, position.clone()).await?;
         *unused_id = None;
         count(&self.env.counters.snapshots_installed);

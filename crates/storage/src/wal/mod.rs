@@ -16,12 +16,12 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use parking_lot::{Mutex, MutexGuard};
-use tokio::sync::{oneshot, watch};
+use tokio::sync::oneshot;
 
 use self::format::{BARE_FRAME_BYTES, Frame, Head, Header, Kind, Stamp};
 use self::index::{GroupIndex, Location, Position};
 use self::recovery::Recovered;
-use crate::{Disk, File, GroupId, Workers, damaged};
+use crate::{Disk, Failure, File, GroupId, Workers, damaged};
 
 pub(crate) const FOLDER: &str = "wal";
 
@@ -40,7 +40,7 @@ struct Shared {
     workers: Arc<dyn Workers>,
     options: WalOptions,
     log: Mutex<Log>,
-    failure: watch::Sender<Option<String>>,
+    failure: Failure,
 }
 
 struct Segment {
@@ -128,7 +128,7 @@ impl Wal {
         if clean_size != Some(options.segment_bytes) {
             log.open_segment(options);
         }
-        let (log, failure) = (Mutex::new(log), watch::Sender::new(None));
+        let (log, failure) = (Mutex::new(log), Failure::default());
         Ok(Self(Arc::new(Shared { disk, workers, options, log, failure })))
     }
 
@@ -225,6 +225,18 @@ impl Wal {
         self.0.log.lock().is_full
     }
 
+    /// Whether a full disk leaves a spare segment, which writes that make room may use.
+    pub fn has_reserve(&self) -> bool {
+        let log = self.0.log.lock();
+        !log.is_full || !log.spares.is_empty()
+    }
+
+    /// Whether nothing more is written until there is room.
+    pub fn is_stalled(&self) -> bool {
+        let log = self.0.log.lock();
+        log.is_full && log.spares.is_empty() && log.queue.iter().any(|write| write.opens.is_some())
+    }
+
     /// The groups that keep the log above `bytes`, each with the last index that it must purge.
     pub fn pins(&self, bytes: u64) -> Vec<(GroupId, u64)> {
         let log = self.0.log.lock();
@@ -238,9 +250,7 @@ impl Wal {
 
     /// Waits for a write or sync to fail, and says why.
     pub async fn failure(&self) -> String {
-        let mut failure = self.0.failure.subscribe();
-        let failure = failure.wait_for(Option::is_some).await.expect("the sender is in `self`");
-        failure.clone().unwrap_or_default()
+        self.0.failure.cause().await
     }
 
     fn start_writer(&self, mut log: MutexGuard<'_, Log>) {

@@ -44,6 +44,10 @@ impl Spares {
         Ok(spares)
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.paths.is_empty()
+    }
+
     fn new_path(&mut self) -> String {
         self.next_name += 1;
         format!("{FOLDER}/{}.spare", self.next_name - 1)
@@ -96,12 +100,12 @@ impl Wal {
             log.is_writing = false;
             return Ok(false);
         };
-        if next.opens.is_some() && log.spares.paths.is_empty() {
+        if next.opens.is_some() && log.spares.is_empty() {
             drop(log);
             let spare = self.make_spare()?;
             let mut log = self.0.log.lock();
             log.spares.paths.extend(spare);
-            let has_room = !log.spares.paths.is_empty();
+            let has_room = !log.spares.is_empty();
             log.is_writing &= has_room;
             return Ok(has_room);
         }
@@ -204,6 +208,6 @@ impl Wal {
     }
 
     fn fail(&self, error: &io::Error) {
-        self.0.failure.send_replace(Some(format!("cannot write the log: {error}")));
+        self.0.failure.report(format!("cannot write the log: {error}"));
     }
 }

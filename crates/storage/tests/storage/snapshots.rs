@@ -25,7 +25,7 @@ fn write(mut writer: SnapshotWriter, changed: &Chunks) -> SnapshotWriter {
     writer
 }
 
-fn commit(writer: SnapshotWriter, all: &Chunks) -> Snapshot {
+fn commit(mut writer: SnapshotWriter, all: &Chunks) -> Snapshot {
     let next_chunk = ChunkId(all.keys().last().unwrap().0 + 1);
     let chunks = all.keys().copied().collect();
     let manifest =

@@ -8,6 +8,8 @@ use quorate_storage::{Change, KeyValue};
 
 use super::Drive;
 
+const MANIFEST_PREFIX: &[u8] = b"m";
+
 /// The keys that one write changed, each with its value before.
 type Undo = Vec<(Vec<u8>, Option<Vec<u8>>)>;
 
@@ -49,6 +51,7 @@ impl Store {
 
 impl KeyValue for Drive {
     fn get(&self, key: &[u8]) -> io::Result<Option<Vec<u8>>> {
+        self.begin_read()?;
         Ok(self.0.store.lock().values.get(key).cloned())
     }
 
@@ -56,6 +59,11 @@ impl KeyValue for Drive {
         self.begin_change()?;
         let mut store = self.0.store.lock();
         store.check_room()?;
+        for change in &changes {
+            if let Change::Put(key, _) = change {
+                self.admit_put(key.starts_with(MANIFEST_PREFIX))?;
+            }
+        }
         let mut undo = Undo::new();
         for change in changes {
             match change {

@@ -19,9 +19,9 @@ const INJECTED: &str = "injected";
 const NODE_FILE_VERSION_END: usize = 12;
 const ROOMY_BYTES: u64 = 1 << 40;
 
-/// Whether a node's complaint comes from a disk that was made to fail or fill up.
+/// Whether a node's complaint comes from a disk that was made to fail.
 pub(crate) fn is_injected(complaint: &str) -> bool {
-    complaint.contains(INJECTED) || complaint.contains(&io::ErrorKind::StorageFull.to_string())
+    complaint.contains(INJECTED)
 }
 
 /// What happens in the middle of a later operation.
@@ -50,6 +50,9 @@ struct Health {
     fatal: Option<Mishap>,
     /// `None` is plenty.
     free_bytes: Option<u64>,
+    /// The room that the next manifest finds.
+    free_bytes_at_switch: Option<u64>,
+    is_unreadable: bool,
 }
 
 impl Drive {
@@ -62,7 +65,18 @@ impl Drive {
     }
 
     pub fn set_free_bytes(&self, free_bytes: Option<u64>) {
-        self.0.health.lock().free_bytes = free_bytes;
+        let mut health = self.0.health.lock();
+        (health.free_bytes, health.free_bytes_at_switch) = (free_bytes, None);
+    }
+
+    /// Takes the room between the next snapshot's chunks and its manifest. With none left the
+    /// manifest is refused. With too little its sync fails, and it may be kept all the same.
+    pub fn fill_at_switch(&self, free_bytes: u64) {
+        self.0.health.lock().free_bytes_at_switch = Some(free_bytes);
+    }
+
+    pub fn set_unreadable(&self, is_unreadable: bool) {
+        self.0.health.lock().is_unreadable = is_unreadable;
     }
 
     /// Files keep their unsynced writes, in the page cache. The key-value store does not.
@@ -126,6 +140,21 @@ impl Drive {
             None => {}
         }
         health.fatal.map_or(Ok(()), |_| Err(io::Error::other("the process is dead")))
+    }
+
+    fn begin_read(&self) -> io::Result<()> {
+        match self.0.health.lock().is_unreadable {
+            true => Err(io::Error::other(format!("{INJECTED} read error"))),
+            false => Ok(()),
+        }
+    }
+
+    fn admit_put(&self, is_manifest: bool) -> io::Result<()> {
+        let mut health = self.0.health.lock();
+        if is_manifest {
+            health.free_bytes = health.free_bytes_at_switch.take().or(health.free_bytes);
+        }
+        if health.free_bytes == Some(0) { Err(io::ErrorKind::StorageFull.into()) } else { Ok(()) }
     }
 
     fn claim_room(&self, bytes: usize) -> io::Result<()> {
