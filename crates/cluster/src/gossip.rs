@@ -30,6 +30,7 @@ pub(crate) struct Status {
     pub addresses: Addresses,
     pub is_leaving: bool,
     pub is_disk_full: bool,
+    pub is_reserve_spent: bool,
     pub replicas: BTreeMap<GroupId, ReplicaStatus>,
 }
 
@@ -164,6 +165,7 @@ impl Node {
             addresses: self.settings.addresses.clone(),
             is_leaving: self.is_leaving(),
             is_disk_full: self.is_disk_full(),
+            is_reserve_spent: self.is_reserve_spent(),
             replicas: self.replicas().map(|replica| (replica.group(), replica.status())).collect(),
         }
     }

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use quorate_replication::{Environment, Listener, NodeId, Peers, Replica};
-use quorate_storage::GroupId;
+use quorate_storage::{Failure, GroupId};
 use tokio::sync::watch;
 
 use crate::catalog::KnownCatalog;
@@ -28,7 +28,7 @@ pub struct Node {
     pub(crate) gossip: Gossip,
     /// Signalled when this node's own status changes.
     pub(crate) changes: watch::Sender<()>,
-    pub(crate) failure: watch::Sender<Option<String>>,
+    pub(crate) failure: Failure,
     pub(crate) is_leaving: AtomicBool,
 }
 
@@ -56,7 +56,7 @@ impl Node {
             candidacy: Mutex::new(None),
             hosted: OnceLock::new(),
             changes: watch::Sender::new(()),
-            failure: watch::Sender::new(None),
+            failure: Failure::default(),
             is_leaving: AtomicBool::new(false),
         });
         tokio::spawn(peers.serve(peer_listener, node.clone()));
@@ -95,11 +95,13 @@ impl Node {
         self.environment().is_some_and(|env| env.wal.is_full())
     }
 
+    pub(crate) fn is_reserve_spent(&self) -> bool {
+        self.environment().is_some_and(|env| !env.wal.has_reserve())
+    }
+
     /// Waits until the node cannot go on, and says why. The process must then exit.
     pub async fn failure(&self) -> String {
-        let mut failure = self.failure.subscribe();
-        let failure = failure.wait_for(Option::is_some).await.expect("the sender is in `self`");
-        failure.clone().unwrap_or_default()
+        self.failure.cause().await
     }
 
     pub(crate) fn is_leaving(&self) -> bool {

@@ -7,6 +7,7 @@ use quorate_replication::{LeadershipId, NodeId, Replica};
 use quorate_storage::GroupId;
 use tokio::sync::watch;
 
+use crate::gossip::Status;
 use crate::{Addresses, CATALOG, Node, Placement};
 
 pub enum Route<'a> {
@@ -72,12 +73,19 @@ impl Node {
 
     /// Whether this node and a majority of the group have the disk room for writes.
     pub fn has_room(&self, replica: &Replica) -> bool {
-        let heard = self.gossip.heard();
-        let full = heard.values().filter(|heard| heard.status.is_disk_full);
-        let full =
-            full.filter(|heard| heard.status.replicas.contains_key(&replica.group())).count();
-        drop(heard);
-        !self.is_disk_full() && (full == 0 || 2 * full < replica.voters().len())
+        !self.is_disk_full() && self.spares_a_majority(replica, |status| status.is_disk_full)
+    }
+
+    /// The same for writes that add no data, which may use the log's reserve.
+    pub fn has_reserve(&self, replica: &Replica) -> bool {
+        !self.is_reserve_spent()
+            && self.spares_a_majority(replica, |status| status.is_reserve_spent)
+    }
+
+    fn spares_a_majority(&self, replica: &Replica, trouble: fn(&Status) -> bool) -> bool {
+        let is_hit = |it: &Status| trouble(it) && it.replicas.contains_key(&replica.group());
+        let hit = self.gossip.heard().values().filter(|heard| is_hit(&heard.status)).count();
+        hit == 0 || 2 * hit < replica.voters().len()
     }
 
     /// Whether every group serves, and this node's replicas count towards their majorities.

@@ -177,7 +177,7 @@ impl Node {
                 if let Err(error) = self.write_node_file(incarnation, Some(&membership)).await
                     && !is_full(&error)
                 {
-                    self.failure.send_replace(Some(format!("cannot write the node file: {error}")));
+                    self.failure.report(format!("cannot write the node file: {error}"));
                 }
             }
             catalogs.changed().await.expect("the sender is in `self`");

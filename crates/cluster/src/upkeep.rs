@@ -15,15 +15,17 @@ pub(crate) const TICK: Duration = Duration::from_millis(100);
 /// A follower that is catching up may hold the log at this many times its budget, plus the size of
 /// the data. Past that a snapshot is the cheaper way.
 const FOLLOWER_ALLOWANCE: u64 = 4;
+const FREEING_INTERVAL: Duration = Duration::from_secs(1);
 /// A new group's other founders give its first choice of leader this long to begin.
 const FOUNDING_WAIT: Duration = Duration::from_secs(2);
 
 impl Node {
     pub(crate) fn start_upkeep(self: &Arc<Self>, hosted: &Hosted) {
         let (node, wal) = (self.clone(), hosted.env.wal.clone());
-        tokio::spawn(async move { node.failure.send_replace(Some(wal.failure().await)) });
+        tokio::spawn(async move { node.failure.report(wal.failure().await) });
         tokio::spawn(self.clone().maintain_log(hosted.env.wal.clone()));
         tokio::spawn(self.clone().bound_log(hosted.env.wal.clone()));
+        tokio::spawn(self.clone().free_deleted_data());
         tokio::spawn(self.clone().register_addresses());
         for replica in hosted.replicas.values() {
             tokio::spawn(self.clone().keep_members(replica.clone()));
@@ -71,11 +73,29 @@ impl Node {
         }
     }
 
+    /// On a full disk, turns deletes into room without waiting for the log to reach its budget.
+    async fn free_deleted_data(self: Arc<Self>) {
+        let mut last_bytes = u64::MAX;
+        loop {
+            sleep(FREEING_INTERVAL).await;
+            let bytes = self.replicas().map(|replica| replica.summary().bytes).sum();
+            if !self.is_disk_full() {
+                last_bytes = u64::MAX;
+            } else if bytes < std::mem::replace(&mut last_bytes, bytes) {
+                // A larger snapshot would not fit in what is left.
+                let limit = u64::from(self.settings.wal_options().segment_bytes);
+                for replica in self.replicas().filter(|it| it.summary().changed_bytes <= limit) {
+                    replica.release_log(replica.applied().saturating_sub(1), true).await;
+                }
+            }
+        }
+    }
+
     async fn expire_keys(self: Arc<Self>, replica: Replica) {
         loop {
             let mut has_more = false;
             if replica.summary().timed_keys > 0
-                && self.has_room(&replica)
+                && self.has_reserve(&replica)
                 && let Some(mut turn) = replica.turn().await
                 && turn.leadership().backlog().is_none()
             {

@@ -13,16 +13,28 @@ use crate::{Budget, Command, CommandError, Cost, Deferral, Handler, Host, Origin
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Room {
     pub has_disk: bool,
+    /// Whether a full disk still takes writes that add no data.
+    pub has_reserve: bool,
     pub has_memory: bool,
 }
 
 impl Room {
-    pub const AMPLE: Self = Self { has_disk: true, has_memory: true };
+    pub const AMPLE: Self = Self { has_disk: true, has_reserve: true, has_memory: true };
+
+    /// What two groups both have room for.
+    pub fn and(self, other: Self) -> Self {
+        Self {
+            has_disk: self.has_disk && other.has_disk,
+            has_reserve: self.has_reserve && other.has_reserve,
+            has_memory: self.has_memory && other.has_memory,
+        }
+    }
 
     #[inline]
     pub fn admit(self, command: &Command) -> Result<(), CommandError> {
         match self {
-            Self { has_disk: false, .. } if command.is_write() => Err(CommandError::DiskFull),
+            Self { has_reserve: false, .. } if command.is_write() => Err(CommandError::DiskFull),
+            Self { has_disk: false, .. } if command.may_grow() => Err(CommandError::DiskFull),
             Self { has_memory: false, .. } if command.may_grow() => Err(CommandError::OutOfMemory),
             _ => Ok(()),
         }

@@ -22,6 +22,7 @@ impl Operating for Server {
 impl Server {
     /// Called with a group in hand, before a run of commands that may write.
     pub(crate) fn make_room(&self, replica: &Replica, _: &mut Turn) -> Room {
-        Room { has_disk: self.node.has_room(replica), has_memory: true }
+        let has_disk = self.node.has_room(replica);
+        Room { has_disk, has_reserve: has_disk || self.node.has_reserve(replica), has_memory: true }
     }
 }

@@ -29,7 +29,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use openraft::async_runtime::WatchReceiver;
 use openraft::{Instant, LinearizerOption, LogIdOptionExt, RaftMetrics, ReadPolicy};
 use parking_lot::Mutex;
-use quorate_storage::{GroupId, SnapshotStore, Wal, Workers};
+use quorate_storage::{Failure, GroupId, SnapshotStore, Wal, Workers};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch::Sender;
 
@@ -73,7 +73,7 @@ pub struct Environment {
     /// Signalled when a replica starts or stops serving, or sees a new term.
     pub changes: Sender<()>,
     /// Set when a replica cannot go on, which must stop the node.
-    pub failure: Sender<Option<String>>,
+    pub failure: Failure,
     pub counters: Counters,
 }
 
@@ -225,7 +225,7 @@ impl Replica {
 
 impl Core {
     fn fail(&self, error: impl std::fmt::Display) {
-        self.env.failure.send_replace(Some(format!("group {} stopped: {error}", self.group)));
+        self.env.failure.report(format!("group {} stopped: {error}", self.group));
     }
 
     fn announce(&self) {

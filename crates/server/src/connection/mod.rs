@@ -27,6 +27,7 @@ use futures::{FutureExt, pending, poll};
 use quorate_commands::CommandError;
 use quorate_replication::Socket;
 use quorate_resp::{Limits, Reply};
+use quorate_storage::HUGE_BYTES;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::{Instant, sleep, timeout};
 
@@ -42,8 +43,6 @@ const MAX_PARSED_REQUESTS: usize = 1024;
 const MIN_READ_BYTES: usize = 1 << 10;
 /// The input buffer grows to this size for a client that keeps filling it.
 const STREAMING_READ_BYTES: usize = 32 << 10;
-/// Buffers larger than this are grown and freed off the event loop.
-const HUGE_BYTES: usize = 4 << 20;
 /// A client that sends more than this while it is blocked is dropped.
 const MAX_BYTES_BEHIND_BLOCKED: usize = 1 << 30;
 /// A paused or closing connection is dropped after reading nothing for this long.

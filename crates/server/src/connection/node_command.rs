@@ -103,8 +103,7 @@ impl Work {
         }
         let mut room = Room::AMPLE;
         for (replica, turn) in replicas.iter().zip(&mut turns).filter(|_| self.may_write()) {
-            let own = server.make_room(replica, turn);
-            room = if own == Room::AMPLE { room } else { own };
+            room = room.and(server.make_room(replica, turn));
         }
         self.fits(room)?;
 
