@@ -4,8 +4,8 @@
 
 use std::fmt::Write;
 
-use rustc_apfloat::ieee::X87DoubleExtended;
-use rustc_apfloat::{Float, Round, Status};
+use rustc_apfloat::ieee::{Double, X87DoubleExtended};
+use rustc_apfloat::{Float, FloatConvert, Round, Status};
 
 pub(crate) type LongDouble = X87DoubleExtended;
 
@@ -70,6 +70,39 @@ pub(crate) fn format(value: LongDouble) -> String {
         _ => fraction(significand, exponent.unsigned_abs()),
     };
     if value.is_negative() && digits != "0" { format!("-{digits}") } else { digits }
+}
+
+/// What C's `printf` writes for `%.17Lg`.
+pub(crate) fn format_17_digits(value: LongDouble) -> String {
+    if !value.is_finite_non_zero() {
+        let double: Double = value.convert(&mut false).value;
+        return f64::from_bits(double.to_bits() as u64).to_string().to_lowercase();
+    }
+    // The library rounds a tie up, so it is asked for enough digits to tell one. A width of zero
+    // asks it for an exponent.
+    let scientific = format!("{:1$.60}", value.abs(), 0);
+    let (digits, exponent) = scientific.split_once('E').expect("it has an exponent");
+    let digits = format!("{:0<61}", digits.replace('.', ""));
+    let (kept, rest) = digits.split_at(17);
+    let kept: u64 = kept.parse().expect("they are digits");
+    let rest = rest.trim_end_matches('0');
+    let rounded = (kept + u64::from(rest > "5" || (rest == "5" && kept % 2 == 1))).to_string();
+    let exponent = exponent.parse::<i32>().expect("it is an integer") + rounded.len() as i32 - 17;
+    place_17_digits(value.is_negative(), &rounded[..17], exponent)
+}
+
+/// Writes 17 digits as `%.17g` does. `exponent` is the power of ten of the first.
+pub(crate) fn place_17_digits(is_negative: bool, digits: &str, exponent: i32) -> String {
+    let sign = if is_negative { "-" } else { "" };
+    let point = |digits: &str, whole: usize| {
+        let text = format!("{sign}{}.{}", &digits[..whole], &digits[whole..]);
+        text.trim_end_matches('0').trim_end_matches('.').to_owned()
+    };
+    match exponent {
+        0..17 => point(digits, exponent as usize + 1),
+        -4..0 => point(&("0".repeat(exponent.unsigned_abs() as usize) + digits), 1),
+        _ => format!("{}e{exponent:+03}", point(digits, 1)),
+    }
 }
 
 /// The digits of `significand / 2^shift`.

@@ -136,6 +136,16 @@ impl Reply {
         self.header(b':', value);
     }
 
+    /// An integer, or a big number if it passes `i64::MAX`.
+    #[inline]
+    pub fn unsigned(&mut self, value: u64) {
+        match (i64::try_from(value), self.protocol) {
+            (Ok(value), _) => self.integer(value),
+            (_, Protocol::Resp2) => self.bulk(itoa::Buffer::new().format(value)),
+            (_, Protocol::Resp3) => self.header(b'(', value),
+        }
+    }
+
     #[inline]
     pub fn bulk(&mut self, value: impl AsRef<[u8]>) {
         let value = value.as_ref();

@@ -119,10 +119,7 @@ pub(crate) fn format_17_digits(value: f64) -> String {
     let Some((digits, exponent)) = scientific.split_once('e') else {
         return scientific.to_lowercase();
     };
-    let trim = |text: &str| text.trim_end_matches('0').trim_end_matches('.').to_owned();
-    match exponent.parse::<i32>().expect("an exponent is an integer") {
-        16 => format!("{value:.0}"),
-        exponent @ -4..16 => trim(&format!("{value:.*}", (16 - exponent) as usize)),
-        exponent => format!("{}e{exponent:+03}", trim(digits)),
-    }
+    let exponent = exponent.parse().expect("an exponent is an integer");
+    let digits = digits.replace(['-', '.'], "");
+    long_double::place_17_digits(value.is_sign_negative(), &digits, exponent)
 }

@@ -11,4 +11,11 @@ pub enum ListError {
     ZeroRank,
     #[error("ERR {0} can't be negative")]
     Negative(&'static str),
+    #[error(
+        "ERR {0} option of SORT denied in Cluster mode when keys formed by the pattern may be in \
+         different slots."
+    )]
+    PatternLeavesSlot(&'static str),
+    #[error("ERR One or more scores can't be converted into double")]
+    WeightNotAFloat,
 }

@@ -57,8 +57,11 @@ impl<'a> Item<'a> {
             && self.with_runs(|[shared, rest]| text.ends_with(rest) && text.starts_with(shared))
     }
 
-    pub fn append_to(self, out: &mut Vec<u8>) {
-        self.with_runs(|runs| runs.into_iter().for_each(|run| out.extend_from_slice(run)));
+    /// Its bytes in one run, which is put together in `buffer`.
+    pub fn text(self, buffer: &mut Vec<u8>) -> &[u8] {
+        buffer.clear();
+        self.with_runs(|runs| runs.into_iter().for_each(|run| buffer.extend_from_slice(run)));
+        buffer
     }
 
     pub fn to_vec(self) -> Vec<u8> {

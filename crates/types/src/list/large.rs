@@ -8,48 +8,22 @@ use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::End;
 use super::leaf::{self, Leaf};
+use super::{End, Totals};
 use crate::format::{self, Reader};
-use crate::{Loader, PIECE_BYTES, Piece, Saver};
-
-/// What a leaf takes beside its bytes: its link, its [`Piece`] and the allocator's headers.
-const LEAF_OVERHEAD_BYTES: usize = 96;
+use crate::{Loader, Piece, Saver};
 
 /// The large form of a list. No leaf is empty.
 #[derive(Clone, Default)]
 pub struct List {
     links: VecDeque<Link>,
-    totals: Totals,
+    pub(super) totals: Totals,
 }
 
 #[derive(Clone)]
 struct Link {
     place: isize,
     piece: Arc<Piece>,
-}
-
-#[derive(Clone, Copy, Default)]
-struct Totals {
-    elements: usize,
-    bytes: usize,
-    long_leaves: usize,
-}
-
-impl Totals {
-    #[inline]
-    fn add(&mut self, bytes: &[u8]) {
-        self.elements += Leaf::new(bytes).len();
-        self.bytes += bytes.len();
-        self.long_leaves += usize::from(bytes.len() > PIECE_BYTES);
-    }
-
-    #[inline]
-    fn subtract(&mut self, bytes: &[u8]) {
-        self.elements -= Leaf::new(bytes).len();
-        self.bytes -= bytes.len();
-        self.long_leaves -= usize::from(bytes.len() > PIECE_BYTES);
-    }
 }
 
 #[inline]
@@ -74,14 +48,6 @@ impl List {
 
     pub(super) fn leaf_count(&self) -> usize {
         self.links.len()
-    }
-
-    pub(super) fn held_bytes(&self) -> usize {
-        self.totals.bytes + self.links.len() * LEAF_OVERHEAD_BYTES
-    }
-
-    pub(super) fn has_long_leaves(&self) -> bool {
-        self.totals.long_leaves > 0
     }
 
     /// The index of a leaf's first element, and the leaf.
@@ -165,15 +131,15 @@ impl List {
     #[inline]
     fn edit(&mut self, at: usize, edit: impl FnOnce(&mut Vec<u8>)) {
         let bytes = Piece::edit(&mut self.links[at].piece);
-        self.totals.subtract(bytes);
+        self.totals.subtract(bytes, Leaf::new(bytes).len());
         edit(bytes);
-        self.totals.add(bytes);
+        self.totals.add(bytes, Leaf::new(bytes).len());
     }
 
     fn attach(&mut self, end: End, piece: Arc<Piece>) {
         let origin = self.links.front().map_or(0, |link| link.place);
         let (front, back) = (origin - count(&piece) as isize, origin + self.len() as isize);
-        self.totals.add(piece.bytes());
+        self.totals.add(piece.bytes(), Leaf::new(piece.bytes()).len());
         match end {
             End::Front => self.links.push_front(Link { place: front, piece }),
             End::Back => self.links.push_back(Link { place: back, piece }),
@@ -182,7 +148,7 @@ impl List {
 
     fn detach(&mut self, at: usize) -> Arc<Piece> {
         let piece = self.links.remove(at).expect("the leaf exists").piece;
-        self.totals.subtract(piece.bytes());
+        self.totals.subtract(piece.bytes(), Leaf::new(piece.bytes()).len());
         if self.links.len() + 4 < self.links.capacity() / 4 {
             self.links.shrink_to(2 * self.links.len());
         }
@@ -270,7 +236,7 @@ impl List {
         }
         for mut piece in out.0 {
             Piece::shrink(&mut piece);
-            self.totals.add(piece.bytes());
+            self.totals.add(piece.bytes(), Leaf::new(piece.bytes()).len());
             let next = place + count(&piece) as isize;
             self.links.push_back(Link { place, piece });
             place = next;

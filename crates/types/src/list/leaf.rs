@@ -139,47 +139,59 @@ pub(crate) fn has_room(bytes: &[u8], text: &[u8]) -> bool {
 }
 
 /// Whether two leaves together would fill at most half of one.
-pub(crate) fn are_sparse(first: &[u8], second: &[u8]) -> bool {
+pub(super) fn are_sparse(first: &[u8], second: &[u8]) -> bool {
     first.len() + second.len() <= MAX_BYTES / 2
         && Leaf::new(first).len() + Leaf::new(second).len() <= MAX_ELEMENTS / 2
 }
 
 #[inline]
-pub(crate) fn insert(bytes: &mut Vec<u8>, index: usize, text: &[u8]) {
-    if bytes.is_empty() {
-        let stem = &text[..text.len().min(MAX_STEM_BYTES)];
-        bytes.extend([0, 0, stem.len() as u8]);
-        bytes.extend_from_slice(stem);
-    }
-    let leaf = Leaf::new(bytes);
-    let (encoded, count) = (Encoded::new(text, leaf.stem), leaf.len());
-    let offset = HEADER_BYTES + leaf.stem.len() + leaf.offset(index);
-    make_room(bytes, encoded.body_len() + 1);
-    encoded.insert_body(bytes, offset);
-    bytes.insert(bytes.len() - (count - index), encoded.tag);
-    set_count(bytes, count + 1);
+pub(super) fn insert(bytes: &mut Vec<u8>, index: usize, text: &[u8]) {
+    insert_behind(0, bytes, index, text);
 }
 
 #[inline]
-pub(crate) fn push(bytes: &mut Vec<u8>, text: &[u8]) {
+pub(super) fn push(bytes: &mut Vec<u8>, text: &[u8]) {
     insert(bytes, Leaf::new(bytes).len(), text);
 }
 
 #[inline]
-pub(crate) fn remove(bytes: &mut Vec<u8>, range: Range<usize>) {
-    let leaf = Leaf::new(bytes);
+pub(super) fn remove(bytes: &mut Vec<u8>, range: Range<usize>) {
+    remove_behind(0, bytes, range);
+}
+
+/// Adds an element to a leaf that follows `start` other bytes.
+#[inline]
+pub(crate) fn insert_behind(start: usize, bytes: &mut Vec<u8>, index: usize, text: &[u8]) {
+    if bytes.len() == start {
+        let stem = &text[..text.len().min(MAX_STEM_BYTES)];
+        bytes.extend([0, 0, stem.len() as u8]);
+        bytes.extend_from_slice(stem);
+    }
+    let leaf = Leaf::new(&bytes[start..]);
+    let (encoded, count) = (Encoded::new(text, leaf.stem), leaf.len());
+    let offset = start + HEADER_BYTES + leaf.stem.len() + leaf.offset(index);
+    make_room(bytes, encoded.body_len() + 1);
+    encoded.insert_body(bytes, offset);
+    bytes.insert(bytes.len() - (count - index), encoded.tag);
+    set_count(&mut bytes[start..], count + 1);
+}
+
+/// Removes elements from a leaf that follows `start` other bytes.
+#[inline]
+pub(crate) fn remove_behind(start: usize, bytes: &mut Vec<u8>, range: Range<usize>) {
+    let leaf = Leaf::new(&bytes[start..]);
     let (count, bodies) = (leaf.len(), leaf.offsets(range.clone()));
     if range.len() == count {
-        return bytes.clear();
+        return bytes.truncate(start);
     }
-    let (bodies_start, tags_start) = (HEADER_BYTES + leaf.stem.len(), bytes.len() - count);
+    let (bodies_start, tags_start) = (start + HEADER_BYTES + leaf.stem.len(), bytes.len() - count);
     bytes.drain(tags_start + range.start..tags_start + range.end);
     bytes.drain(bodies_start + bodies.start..bodies_start + bodies.end);
-    set_count(bytes, count - range.len());
+    set_count(&mut bytes[start..], count - range.len());
 }
 
 /// Removes the elements at `indexes`, which ascend, in one pass.
-pub(crate) fn remove_each(bytes: &mut Vec<u8>, indexes: impl Iterator<Item = usize>) {
+pub(super) fn remove_each(bytes: &mut Vec<u8>, indexes: impl Iterator<Item = usize>) {
     let mut rest = Leaf::new(bytes);
     let (count, mut tags) = (rest.len(), Vec::with_capacity(rest.len()));
     let mut kept = Vec::with_capacity(bytes.len());
@@ -199,7 +211,7 @@ pub(crate) fn remove_each(bytes: &mut Vec<u8>, indexes: impl Iterator<Item = usi
 }
 
 /// Moves the elements from `index` on to a new leaf.
-pub(crate) fn split_off(bytes: &mut Vec<u8>, index: usize) -> Vec<u8> {
+pub(super) fn split_off(bytes: &mut Vec<u8>, index: usize) -> Vec<u8> {
     let count = Leaf::new(bytes).len();
     match index {
         0 => std::mem::take(bytes),

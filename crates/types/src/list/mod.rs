@@ -3,6 +3,7 @@
 mod item;
 mod large;
 pub(crate) mod leaf;
+mod totals;
 
 use std::io;
 use std::ops::Range;
@@ -13,6 +14,7 @@ use xxhash_rust::xxh3::Xxh3Default;
 pub use self::item::Item;
 pub use self::large::List;
 use self::leaf::Leaf;
+pub(crate) use self::totals::Totals;
 use crate::editor::Form;
 use crate::format::{self, FormatError, Reader, ensure};
 use crate::{Collection, Editor, Kind, Loader, MAX_STRING_BYTES, Ref, Saver};
@@ -228,11 +230,11 @@ impl Collection for List {
     }
 
     fn memory_bytes(&self) -> usize {
-        self.held_bytes()
+        self.totals.memory_bytes
     }
 
     fn has_long_elements(&self) -> bool {
-        self.has_long_leaves()
+        self.totals.has_long_elements()
     }
 
     fn digest(list: Ref<Self>) -> u64 {
@@ -243,7 +245,9 @@ impl Collection for List {
 
     fn encoding(list: Ref<Self>) -> &'static str {
         match list {
-            Ref::Large(list) if list.leaf_count() > 1 || list.has_long_leaves() => "quicklist",
+            Ref::Large(list) if list.leaf_count() > 1 || list.totals.has_long_elements() => {
+                "quicklist"
+            }
             _ => "listpack",
         }
     }

@@ -15,8 +15,11 @@ use crate::args::Keyword;
 pub(super) const FILES: &[&[Command]] =
     &[push::COMMANDS, pop::COMMANDS, index::COMMANDS, search::COMMANDS];
 
-/// How many bytes of an element cost as much as one unit of a [`Budget`].
-const BYTES_PER_UNIT: usize = 512;
+/// What the length of an element adds to the cost of handling it, in units of a [`Budget`].
+#[inline]
+pub(super) fn cost_of(item: Item) -> usize {
+    item.byte_len() / 512
+}
 
 /// The list at `key`, which is empty if the key is missing.
 #[inline]
@@ -55,7 +58,7 @@ pub(super) fn reply_items<'a>(
     budget.spend(count / 4)?;
     reply.array(count);
     items.try_for_each(|item| {
-        budget.spend(item.map_or(0, |item| item.byte_len() / BYTES_PER_UNIT))?;
+        budget.spend(item.map_or(0, cost_of))?;
         reply_item(item, reply);
         Ok(reply.check_bound()?)
     })

@@ -4,7 +4,7 @@ use quorate_resp::parse_integer;
 use quorate_types::Ref;
 use quorate_types::list::{End, Item, List};
 
-use super::{BYTES_PER_UNIT, list};
+use super::{cost_of, list};
 use crate::Budget;
 use crate::error::ListError;
 use crate::families::prelude::*;
@@ -55,7 +55,7 @@ impl<'a> Search<'a> {
         let (mut found, mut skipped) = (Vec::new(), 0);
         for (index, item) in items {
             let is_due = index % COMPARED_PER_UNIT == 0;
-            budget.spend(usize::from(is_due) + item.byte_len() / BYTES_PER_UNIT)?;
+            budget.spend(usize::from(is_due) + cost_of(item))?;
             if !item.is(self.element) {
                 continue;
             } else if skipped < self.skipped {
