@@ -3,7 +3,7 @@
 use std::fmt;
 use std::io::BufRead;
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Frame {
     /// A status, error, double or null, with its marker.
     Line(char, String),
@@ -16,8 +16,9 @@ pub enum Frame {
 
 impl Frame {
     pub fn read(input: &mut impl BufRead) -> Self {
-        let mut line = String::new();
-        input.read_line(&mut line).unwrap();
+        let mut line = Vec::new();
+        input.read_until(b'\n', &mut line).unwrap();
+        let line = String::from_utf8_lossy(&line);
         let line = line.strip_suffix("\r\n").expect("a whole line");
         let (marker, text) = (line.chars().next().unwrap(), &line[1..]);
         match (marker, text.parse::<usize>()) {
@@ -54,6 +55,16 @@ impl Frame {
         String::from_utf8_lossy(bytes).into_owned()
     }
 
+    /// Every string and double, however deep.
+    pub fn strings(&self) -> Vec<&[u8]> {
+        match self {
+            Self::Blob(_, bytes) => vec![bytes],
+            Self::Line(',', text) => vec![text.as_bytes()],
+            Self::List(_, items) => items.iter().flat_map(Self::strings).collect(),
+            _ => Vec::new(),
+        }
+    }
+
     pub fn items(&mut self) -> &mut Vec<Frame> {
         match self {
             Self::List(_, items) => items,
@@ -88,6 +99,18 @@ impl fmt::Display for Frame {
                 });
                 write!(f, "{}", numbered.collect::<Vec<_>>().join("\n"))
             }
+        }
+    }
+}
+
+/// On one line, with every marker.
+impl fmt::Debug for Frame {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Line(marker, text) => write!(f, "{marker}{text}"),
+            Self::Integer(value) => write!(f, ":{value}"),
+            Self::Blob(marker, bytes) => write!(f, "{marker}\"{}\"", bytes.escape_ascii()),
+            Self::List(marker, items) => write!(f, "{marker}{items:?}"),
         }
     }
 }

@@ -3,7 +3,7 @@
 mod differential;
 mod field_expiry;
 mod frame;
-mod generator;
+mod fuzz;
 mod host;
 mod local;
 mod node;
@@ -13,13 +13,18 @@ mod table;
 mod uniform_picks;
 
 use frame::Frame;
-use quorate_resp::{Limits, RequestBuffer};
+use quorate_resp::{Limits, Request, RequestBuffer, encode_request};
 
 type Words = Vec<Vec<u8>>;
 
 /// Either of the two servers under comparison.
 trait Server {
     fn call(&mut self, request: &[Vec<u8>]) -> Frame;
+
+    /// No command in it waits for data.
+    fn pipeline(&mut self, requests: &[Words]) -> Vec<Frame> {
+        requests.iter().map(|request| self.call(request)).collect()
+    }
 
     fn run(&mut self, line: &str) -> Frame {
         self.call(&words(line))
@@ -37,4 +42,11 @@ fn words(line: &str) -> Words {
     buffer.bytes_mut().extend(format!("{line}\n").bytes());
     buffer.parse(&Limits::DEFAULT, 1).unwrap();
     buffer.get(0).iter().map(Vec::from).collect()
+}
+
+fn with_request<T>(words: &[Vec<u8>], run: impl FnOnce(Request) -> T) -> T {
+    let mut buffer = RequestBuffer::default();
+    *buffer.bytes_mut() = encode_request(words);
+    buffer.parse(&Limits::DEFAULT, 1).unwrap();
+    run(buffer.get(0))
 }

@@ -43,23 +43,58 @@ impl Redis {
         self.connection = self.process.connect().expect("redis-server is running");
     }
 
-    pub fn pipeline(&mut self, requests: &[Words]) -> Vec<Frame> {
-        let bytes: Vec<u8> = requests.iter().flat_map(|words| encode_request(words)).collect();
-        self.connection.get_mut().write_all(&bytes).unwrap();
+    fn exchange(&mut self, requests: &[&Words]) -> Vec<Frame> {
+        let bytes: Vec<_> = requests.iter().map(|words| encode_request(words)).collect();
+        self.connection.get_mut().write_all(&bytes.concat()).unwrap();
         requests.iter().map(|_| Frame::read(&mut self.connection)).collect()
     }
 }
 
 impl Server for Redis {
     fn call(&mut self, request: &[Vec<u8>]) -> Frame {
-        self.pipeline(&[request.to_vec()]).remove(0)
+        self.exchange(&[&request.to_vec()]).remove(0)
     }
+
+    fn pipeline(&mut self, requests: &[Words]) -> Vec<Frame> {
+        without_waiting(requests, |requests| self.exchange(requests))
+    }
+}
+
+/// Lets `exchange` send `requests`, with each blocking command inside a transaction.
+pub fn without_waiting(
+    requests: &[Words],
+    exchange: impl FnOnce(&[&Words]) -> Vec<Frame>,
+) -> Vec<Frame> {
+    let (multi, exec) = (crate::words("MULTI"), crate::words("EXEC"));
+    let (mut sent, mut wrapped, mut is_queuing) = (Vec::new(), Vec::new(), false);
+    for request in requests {
+        let name = request[0].to_ascii_uppercase();
+        is_queuing = name == b"MULTI" || is_queuing && name != b"EXEC" && name != b"DISCARD";
+        let wraps = !is_queuing && matches!(name[..], [b'B', b'L' | b'R' | b'Z', ..]);
+        if wraps {
+            sent.extend([&multi, request, &exec])
+        } else {
+            sent.push(request)
+        }
+        wrapped.push(wraps);
+    }
+    let mut replies = exchange(&sent).into_iter();
+    let mut next = || replies.next().unwrap();
+    let unwrap = |wraps| match wraps {
+        false => next(),
+        true => match [next(), next(), next()] {
+            [_, refusal, _] if refusal.is_error() => refusal,
+            [_, _, mut results] => results.items().remove(0),
+        },
+    };
+    wrapped.into_iter().map(unwrap).collect()
 }
 
 impl Process {
     fn spawn() -> Self {
         let directory = tempfile::tempdir().unwrap();
-        // Cluster mode insists on TCP ports, though the tests use the Unix socket.
+        // Cluster mode insists on TCP ports, though the tests use the Unix socket. If another
+        // process takes one first, this Redis exits, so no test reaches a stranger's.
         let listeners = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
         let [port, bus_port] = listeners.map(|open| open.local_addr().unwrap().port().to_string());
         let child = Command::new("redis-server")

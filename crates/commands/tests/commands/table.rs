@@ -5,9 +5,10 @@ use std::collections::BTreeSet;
 use quorate_commands::{Cost, commands, resolve};
 use quorate_resp::{Limits, RequestBuffer};
 
+use crate::fuzz::{Generator, Step};
 use crate::local::Local;
 use crate::redis::Redis;
-use crate::{Frame, Server, generator};
+use crate::{Frame, Server};
 
 const OUR_OWN: &str = "cluster|peeraddr";
 
@@ -48,12 +49,13 @@ fn every_row_is_described_as_in_redis() {
 fn keys_are_picked_out_as_in_redis() {
     let (mut local, mut redis) = (Local::new(), Redis::start());
     let mut rng = fastrand::Rng::with_seed(0);
-    for _ in 0..5000 {
-        let subcommand = rng.choice(["GETKEYS", "GETKEYSANDFLAGS"]).unwrap();
-        let mut request = crate::words(&format!("COMMAND {subcommand}"));
-        request.extend(generator::request(&mut rng));
-        let shown: Vec<_> = request.iter().map(|word| String::from_utf8_lossy(word)).collect();
-        assert_eq!(local.call(&request), redis.call(&request), "{shown:?}");
+    let generator = Generator::chosen();
+    for family in generator.families() {
+        for step in generator.cases(family, 500, &mut rng).concat() {
+            let subcommand = rng.choice(["GETKEYS", "GETKEYSANDFLAGS"]).unwrap();
+            let request = [crate::words(&format!("COMMAND {subcommand}")), step.request].concat();
+            assert_eq!(local.call(&request), redis.call(&request), "{}", Step::exact(request));
+        }
     }
 }
 

@@ -1,0 +1,86 @@
+//! Holds a server's replies and data to Redis's. Each side is sent whole pipelines, ours first.
+
+use super::Step;
+use super::check::Check;
+use crate::{Frame, Server, Words, words};
+
+pub fn compare_replies(
+    ours: &mut impl Server,
+    redis: &mut impl Server,
+    steps: &[Step],
+) -> Result<Vec<Frame>, String> {
+    let requests: Vec<Words> = steps.iter().map(|step| step.request.clone()).collect();
+    let replies = ours.pipeline(&requests);
+
+    let (mut questions, mut ranges) = (Vec::new(), Vec::new());
+    for (step, reply) in steps.iter().zip(&replies) {
+        let start = questions.len();
+        if !has_no_answer(step, reply) {
+            questions.extend(step.check.questions(&step.request, reply));
+        }
+        ranges.push(start..questions.len());
+    }
+    let answers = redis.pipeline(&questions);
+
+    for ((step, reply), range) in steps.iter().zip(&replies).zip(ranges) {
+        let answers = &answers[range];
+        if !answers.is_empty() && !step.check.holds(&step.request, reply, answers) {
+            return Err(describe(step, reply, answers));
+        }
+    }
+    Ok(replies)
+}
+
+/// With `GET`, Redis sends two replies to a digest of the wrong length.
+fn has_no_answer(step: &Step, ours: &Frame) -> bool {
+    let Frame::Line('-', error) = ours else { return false };
+    error.contains("16 hexadecimal") && step.request.iter().any(|w| w.eq_ignore_ascii_case(b"GET"))
+        || error.starts_with("ERR unknown command")
+}
+
+fn describe(step: &Step, ours: &Frame, answers: &[Frame]) -> String {
+    let show = |frame: &Frame| format!("{:.1500}", format!("{frame:?}"));
+    let theirs: Vec<_> = answers.iter().map(show).collect();
+    format!("{:.1500}\nours:  {}\nRedis: {}", step.to_string(), show(ours), theirs.join("\n"))
+}
+
+/// Compares every key: its type, deadline and contents.
+pub fn compare_data(ours: &mut impl Server, redis: &mut impl Server) -> Result<(), String> {
+    let mut compare = |steps: Vec<Step>| compare_replies(ours, redis, &steps);
+    let step = |name: &str, key: &[u8], rest: &str, check| {
+        let mut request = words(&format!("{name} key {rest}"));
+        request[1] = key.into();
+        Step { request, check }
+    };
+
+    let keys = compare(vec![step("KEYS", b"*", "", Check::Unordered)])?.remove(0);
+    let keys = keys.strings();
+    compare(keys.iter().map(|key| step("PEXPIRETIME", key, "", Check::Exact)).collect())?;
+    let types = compare(keys.iter().map(|key| step("TYPE", key, "", Check::Exact)).collect())?;
+    let contents = keys.iter().zip(&types).map(|(key, kind)| match kind.to_string().as_str() {
+        "string" => step("DIGEST", key, "", Check::Exact),
+        "list" => step("LRANGE", key, "0 -1", Check::Exact),
+        "set" => step("SMEMBERS", key, "", Check::Unordered),
+        "zset" => step("ZRANGE", key, "0 -1 WITHSCORES", Check::Exact),
+        "hash" => step("HGETALL", key, "", Check::Pairs),
+        "array" => step("ARSCAN", key, "0 18446744073709551614", Check::Exact),
+        other => panic!("a key of type {other}"),
+    });
+    let contents = compare(contents.collect())?;
+
+    let hidden = keys.iter().zip(&types).zip(&contents).filter_map(|((key, kind), contents)| {
+        match kind.to_string().as_str() {
+            "array" => Some(step("ARNEXT", key, "", Check::Exact)),
+            "hash" if !contents.is_error() => {
+                let fields: Words =
+                    contents.strings().into_iter().step_by(2).map(Vec::from).collect();
+                let count = format!("FIELDS {}", fields.len());
+                let mut deadlines = step("HPEXPIRETIME", key, &count, Check::Exact);
+                deadlines.request.extend(fields);
+                Some(deadlines)
+            }
+            _ => None,
+        }
+    });
+    compare(hidden.collect()).map(drop)
+}
