@@ -1,6 +1,6 @@
 //! Each node tells every other what its replicas are doing: regularly, and at once on a change.
 //!
-//! This is only for routing and balancing. No guarantee rests on it.
+//! This is only for routing, balancing and limits. No guarantee rests on it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -15,7 +15,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, timeout};
 
 use crate::message::Request;
-use crate::{Addresses, Node};
+use crate::{Addresses, Holdings, Node};
 
 const INTERVAL: Duration = Duration::from_millis(100);
 /// A node counts as unreachable after this much silence, or once a call to it fails.
@@ -32,6 +32,7 @@ pub(crate) struct Status {
     pub is_disk_full: bool,
     pub is_reserve_spent: bool,
     pub replicas: BTreeMap<GroupId, ReplicaStatus>,
+    pub holdings: Holdings,
 }
 
 pub(crate) struct Heard {
@@ -49,6 +50,7 @@ pub(crate) struct Gossip {
     run: u64,
     sequence: AtomicU64,
     heard: Mutex<BTreeMap<NodeId, Heard>>,
+    pub holdings: Mutex<Holdings>,
     /// Signalled when what this node knows of any node changes, itself included.
     pub news: watch::Sender<()>,
 }
@@ -59,6 +61,7 @@ impl Gossip {
             run,
             sequence: AtomicU64::new(0),
             heard: Mutex::default(),
+            holdings: Mutex::default(),
             news: watch::Sender::new(()),
         }
     }
@@ -167,6 +170,7 @@ impl Node {
             is_disk_full: self.is_disk_full(),
             is_reserve_spent: self.is_reserve_spent(),
             replicas: self.replicas().map(|replica| (replica.group(), replica.status())).collect(),
+            holdings: self.gossip.holdings.lock().clone(),
         }
     }
 }

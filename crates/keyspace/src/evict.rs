@@ -36,7 +36,7 @@ pub(crate) struct Victim {
 
 impl Keyspace {
     /// Deletes keys, in a bounded step, until their memory is within `allowed_bytes`.
-    pub(crate) fn evict(
+    pub fn evict(
         &mut self,
         allowed_bytes: u64,
         now: UnixMillis,

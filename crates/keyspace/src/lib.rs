@@ -16,6 +16,7 @@
 //! Nothing here does I/O, reads a clock or knows whether a batch has committed.
 
 mod apply;
+mod assemble;
 mod counters;
 mod cut;
 mod edit;
@@ -32,6 +33,7 @@ mod slot;
 mod usage;
 mod view;
 
+pub use assemble::Assembled;
 pub use counters::{Counter, Counters};
 pub use cut::Cut;
 pub use evict::Eviction;

@@ -7,9 +7,7 @@ use quorate_types::table::{Entry, OwnedKey, Table};
 
 use crate::keyspace::Population;
 use crate::record::Effect;
-use crate::{
-    Eviction, Journal, Keyspace, Message, Notice, Policy, Slot, UnixMillis, ValueRef, View,
-};
+use crate::{Journal, Keyspace, Message, Notice, Slot, UnixMillis, ValueRef, View};
 
 /// Several groups at one instant. No slot has keys in more than one of them.
 pub struct NodeView<'a> {
@@ -66,17 +64,6 @@ impl<'a> NodeView<'a> {
                 keyspace.execute(slot, Effect::Flush, journal);
             }
         }
-    }
-
-    /// Chooses which keys go when memory is full, and starts tracking what that needs.
-    pub fn set_policy(&mut self, policy: Policy) {
-        self.groups.iter_mut().for_each(|(keyspace, _)| keyspace.set_policy(policy, self.now));
-    }
-
-    /// Evicts from the group at `index`, in a bounded step, until it is within `allowed_bytes`.
-    pub fn evict(&mut self, index: usize, allowed_bytes: u64) -> Eviction {
-        let (keyspace, journal) = &mut self.groups[index];
-        keyspace.evict(allowed_bytes, self.now, journal)
     }
 
     /// Picks a key uniformly, with `fastrand`'s generator for this thread.

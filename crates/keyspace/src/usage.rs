@@ -123,13 +123,14 @@ fn raised(frequency: u8, policy: Policy) -> u8 {
 }
 
 impl Keyspace {
-    /// Whether [`NodeView::set_policy`](crate::NodeView::set_policy) has nothing left to do.
+    /// Whether [`Keyspace::set_policy`] has nothing left to do.
     #[inline]
     pub fn follows(&self, policy: Policy) -> bool {
         self.policy == policy && (self.usage.is_some() || Measure::of(policy).is_none())
     }
 
-    pub(crate) fn set_policy(&mut self, policy: Policy, now: UnixMillis) {
+    /// Chooses which keys go when memory is full, and starts tracking what that needs.
+    pub fn set_policy(&mut self, policy: Policy, now: UnixMillis) {
         if self.follows(policy) {
             return;
         }

@@ -49,10 +49,12 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
         crate::serve::listen("a node", (HOST, port).into())?;
     }
 
+    let share = |bytes| quorate_server::default_memory_limit(bytes / u64::from(flags.nodes));
+    let max_memory_bytes = crate::config::system_memory_bytes().map(share);
     let stop = watch::Sender::new(false);
     let mut nodes = JoinSet::new();
     for (&port, dir) in ports.iter().zip(dirs) {
-        let node = NodeProcess { port, dir, bootstrap: bootstrap.clone() };
+        let node = NodeProcess { port, dir, bootstrap: bootstrap.clone(), max_memory_bytes };
         nodes.spawn(node.supervise(stop.subscribe()));
     }
     let announce = async {
@@ -112,6 +114,8 @@ struct NodeProcess {
     port: u16,
     dir: PathBuf,
     bootstrap: String,
+    /// The nodes share one machine's memory.
+    max_memory_bytes: Option<u64>,
 }
 
 impl NodeProcess {
@@ -141,6 +145,7 @@ impl NodeProcess {
             .args(["serve", "--stop-with-stdin", "--bootstrap", &self.bootstrap])
             .args(["--listen", &format!("{HOST}:{}", self.port), "--dir"])
             .arg(&self.dir)
+            .args(self.max_memory_bytes.map(|bytes| format!("--max-memory={bytes}")))
             .env(
                 "RUST_LOG",
                 std::env::var_os("RUST_LOG").unwrap_or_else(|| "error,openraft=off".into()),

@@ -1,11 +1,7 @@
 //! What commands such as `INFO` and `CLUSTER SLOTS` learn about the server.
 
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use nix::sys::resource::{UsageWho, getrusage};
-use nix::sys::time::{TimeVal, TimeValLike};
-use quorate_cluster::CATALOG;
 use quorate_commands::{Client, Host, Statistics, Topology, TopologyNode};
 use quorate_replication::Replica;
 
@@ -66,39 +62,15 @@ impl Host for Server {
     }
 
     fn statistics(&self) -> Statistics {
-        let led =
-            || self.node.replicas().filter(|it| it.group() != CATALOG && it.serving().is_some());
-        let data_bytes: u64 = self.node.replicas().map(|replica| replica.summary().bytes).sum();
-        let usage = getrusage(UsageWho::RUSAGE_SELF).expect("a process may ask about itself");
-        let duration = |time: TimeVal| Duration::from_micros(time.num_microseconds() as u64);
-        let log_bytes = self.node.environment().map_or(0, |env| env.wal.size_bytes());
-        Statistics {
-            process_id: std::process::id(),
-            port: split_address(&self.node.settings.addresses.client).1,
-            uptime: self.started_at.elapsed(),
-            connected_clients: self.clients.count() as u64,
-            max_clients: self.clients.max as u64,
-            connections_received: self.clients.received.load(Relaxed),
-            connections_rejected: self.clients.rejected.load(Relaxed),
-            commands_processed: self.commands_processed.load(Relaxed),
-            used_memory_bytes: data_bytes + self.clients.buffer_bytes() as u64,
-            resident_bytes: memory_stats::memory_stats()
-                .map_or(0, |stats| stats.physical_mem as u64),
-            user_cpu: duration(usage.user_time()),
-            system_cpu: duration(usage.system_time()),
-            keys: led().map(|replica| replica.summary().keys).sum(),
-            expiring_keys: led().map(|replica| replica.summary().expiring_keys).sum(),
-            extra: vec![
-                ("groups_led", led().count().to_string()),
-                ("log_bytes", log_bytes.to_string()),
-                ("disk_full", u8::from(self.node.is_disk_full()).to_string()),
-            ],
-        }
+        self.figures()
     }
 
     fn settings(&self) -> Vec<(&'static str, String)> {
-        let port = split_address(&self.node.settings.addresses.client).1;
-        vec![("port", port.to_string()), ("maxclients", self.clients.max.to_string())]
+        vec![
+            ("port", split_address(&self.node.settings.addresses.client).1.to_string()),
+            ("maxclients", self.clients.max.to_string()),
+            ("maxmemory", self.own_memory_limit_bytes().unwrap_or(0).to_string()),
+        ]
     }
 
     fn synced_copies(&self) -> usize {

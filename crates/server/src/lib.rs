@@ -16,6 +16,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 pub use admin::serve_admin;
+pub use operating::default_memory_limit;
 use parking_lot::Mutex;
 use quorate_cluster::Node;
 use quorate_commands::Registry;
@@ -26,6 +27,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use crate::clients::Clients;
 use crate::gate::Gate;
+use crate::operating::Operations;
 
 /// How long a node that has handed over goes on redirecting clients, so that they learn of it.
 const LINGER: Duration = Duration::from_millis(150);
@@ -36,11 +38,20 @@ pub struct ServerSettings {
     /// For `AUTH` and as the admin API's bearer token.
     pub password: Option<String>,
     pub max_clients: usize,
+    /// The limit on the node's data. The default follows from `system_memory_bytes`.
+    pub max_memory_bytes: Option<u64>,
+    /// What the process may use in all.
+    pub system_memory_bytes: Option<u64>,
 }
 
 impl Default for ServerSettings {
     fn default() -> Self {
-        Self { password: None, max_clients: 16_384 }
+        Self {
+            password: None,
+            max_clients: 16_384,
+            max_memory_bytes: None,
+            system_memory_bytes: None,
+        }
     }
 }
 
@@ -49,6 +60,7 @@ pub struct Server {
     password_digest: Option<[u8; 32]>,
     clients: Clients,
     gate: Gate,
+    operations: Operations,
     started_at: Instant,
     commands_processed: AtomicU64,
     /// Connections that have run commands and not yet queued the replies.
@@ -66,6 +78,7 @@ impl Server {
         mut listener: Box<dyn Listener>,
     ) -> Arc<Self> {
         let server = Arc::new(Self {
+            operations: Operations::new(&node, &settings),
             node,
             password_digest: settings.password.map(|password| Sha256::digest(password).into()),
             clients: Clients::new(settings.max_clients),
@@ -77,6 +90,7 @@ impl Server {
             registry: Mutex::default(),
         });
         tokio::spawn(server.clone().follow_feeds());
+        tokio::spawn(server.clone().operate());
         let shared = server.clone();
         tokio::spawn(async move {
             loop {

@@ -8,6 +8,7 @@ mod config;
 mod geo;
 mod hash;
 mod list;
+mod payload;
 mod script;
 mod set;
 mod sorted_set;
@@ -23,6 +24,7 @@ pub(crate) use self::config::ConfigError;
 pub(crate) use self::geo::GeoError;
 pub(crate) use self::hash::HashError;
 pub(crate) use self::list::ListError;
+pub(crate) use self::payload::PayloadError;
 pub(crate) use self::script::ScriptError;
 pub(crate) use self::set::SetError;
 pub(crate) use self::sorted_set::SortedSetError;
@@ -54,6 +56,8 @@ pub enum CommandError {
     Hash(#[from] HashError),
     #[error(transparent)]
     List(#[from] ListError),
+    #[error(transparent)]
+    Payload(#[from] PayloadError),
     #[error(transparent)]
     Script(#[from] ScriptError),
     #[error(transparent)]

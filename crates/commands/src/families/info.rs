@@ -22,6 +22,7 @@ const SECTIONS: &[(&str, WriteSection)] = &[
     ("Stats", stats),
     ("Replication", replication),
     ("CPU", cpu),
+    ("Modules", |_, _, _| {}),
     ("Cluster", cluster),
     ("Quorate", quorate),
     ("Keyspace", keyspace),
@@ -34,6 +35,11 @@ pub(super) struct Report(pub(super) String);
 impl Report {
     pub(super) fn field(&mut self, name: &str, value: impl Display) {
         write!(self.0, "{name}:{value}\r\n").expect("writing to memory cannot fail");
+    }
+
+    fn size(&mut self, name: &str, bytes: u64) {
+        self.field(name, bytes);
+        self.field(&format!("{name}_human"), human_size(bytes));
     }
 
     fn heading(&mut self, title: &str) {
@@ -64,6 +70,7 @@ fn server(report: &mut Report, statistics: &Statistics, host: &dyn Host) {
     report.field("os", std::env::consts::OS);
     report.field("arch_bits", usize::BITS);
     report.field("process_id", statistics.process_id);
+    report.field("run_id", &statistics.run_id);
     report.field("tcp_port", statistics.port);
     report.field("server_time_usec", host.now().as_micros());
     report.field("uptime_in_seconds", statistics.uptime.as_secs());
@@ -77,23 +84,42 @@ fn clients(report: &mut Report, statistics: &Statistics, _: &dyn Host) {
 }
 
 fn memory(report: &mut Report, statistics: &Statistics, host: &dyn Host) {
-    report.field("used_memory", statistics.used_memory_bytes);
-    report.field("used_memory_human", human_size(statistics.used_memory_bytes));
-    report.field("used_memory_rss", statistics.resident_bytes);
-    report.field("used_memory_rss_human", human_size(statistics.resident_bytes));
-    report.field("maxmemory", 0);
+    let memory = statistics.memory;
+    report.size("used_memory", memory.used_bytes());
+    report.size("used_memory_rss", memory.resident_bytes);
+    report.size("used_memory_peak", memory.peak_bytes());
+    report.field("used_memory_dataset", memory.data_bytes);
+    if let Some(bytes) = memory.system_bytes {
+        report.size("total_system_memory", bytes);
+    }
+    report.size("maxmemory", memory.limit_bytes.unwrap_or(0));
     report.field("maxmemory_policy", host.config().policy_name());
+    report.field("mem_fragmentation_ratio", format_args!("{:.2}", memory.fragmentation()));
+    report.field("mem_not_counted_for_evict", memory.client_bytes);
+    report.field("mem_clients_normal", memory.client_bytes);
+    report.field("mem_allocator", "libc");
 }
 
+/// Nothing forks, and a node whose log fails stops.
 fn persistence(report: &mut Report, _: &Statistics, _: &dyn Host) {
     report.field("loading", 0);
+    report.field("async_loading", 0);
+    report.field("rdb_bgsave_in_progress", 0);
     report.field("aof_enabled", 1);
+    report.field("aof_rewrite_in_progress", 0);
+    report.field("aof_last_write_status", "ok");
 }
 
 fn stats(report: &mut Report, statistics: &Statistics, _: &dyn Host) {
-    report.field("total_connections_received", statistics.connections_received);
-    report.field("total_commands_processed", statistics.commands_processed);
-    report.field("rejected_connections", statistics.connections_rejected);
+    let tallies = statistics.tallies;
+    report.field("total_connections_received", tallies.connections_received);
+    report.field("total_commands_processed", tallies.commands);
+    report.field("instantaneous_ops_per_sec", statistics.commands_per_second);
+    report.field("rejected_connections", tallies.connections_rejected);
+    report.field("expired_keys", tallies.expired_keys);
+    report.field("evicted_keys", tallies.evicted_keys);
+    report.field("keyspace_hits", tallies.hits);
+    report.field("keyspace_misses", tallies.misses);
 }
 
 fn replication(report: &mut Report, _: &Statistics, _: &dyn Host) {
@@ -121,12 +147,12 @@ fn quorate(report: &mut Report, statistics: &Statistics, host: &dyn Host) {
 fn keyspace(report: &mut Report, statistics: &Statistics, _: &dyn Host) {
     let Statistics { keys, expiring_keys, .. } = statistics;
     if *keys > 0 {
-        let counts = format!("keys={keys},expires={expiring_keys},avg_ttl=0,subexpiry=0");
+        let counts = format!("keys={keys},expires={expiring_keys},avg_ttl=0");
         report.field("db0", counts);
     }
 }
 
-fn human_size(bytes: u64) -> String {
+pub(super) fn human_size(bytes: u64) -> String {
     let units = [("T", 1u64 << 40), ("G", 1 << 30), ("M", 1 << 20), ("K", 1 << 10)];
     match units.into_iter().find(|&(_, unit_bytes)| bytes >= unit_bytes) {
         Some((unit, unit_bytes)) => format!("{:.2}{unit}", bytes as f64 / unit_bytes as f64),

@@ -14,7 +14,9 @@ mod info;
 mod introspection;
 mod key;
 mod list;
+mod memory;
 mod multi_pop;
+mod payload;
 mod picks;
 mod pubsub;
 mod scan;
@@ -45,6 +47,7 @@ pub(crate) const FAMILIES: &[&[&[Command]]] = &[
     sorted_set::FILES,
     &[key::COMMANDS, expire::COMMANDS, scan::COMMANDS, transaction::COMMANDS],
     &[connection::COMMANDS, client::COMMANDS],
+    &[memory::COMMANDS, payload::COMMANDS],
     &[server::COMMANDS, info::COMMANDS, cluster::COMMANDS, introspection::COMMANDS],
 ];
 

@@ -59,26 +59,3 @@ pub struct Client {
     /// Memory held by its input and output buffers.
     pub buffer_bytes: usize,
 }
-
-/// The figures in `INFO`.
-#[derive(Clone, Debug, Default)]
-pub struct Statistics {
-    pub process_id: u32,
-    pub port: u16,
-    pub uptime: Duration,
-    pub connected_clients: u64,
-    pub max_clients: u64,
-    pub connections_received: u64,
-    pub connections_rejected: u64,
-    pub commands_processed: u64,
-    pub used_memory_bytes: u64,
-    pub resident_bytes: u64,
-    pub user_cpu: Duration,
-    pub system_cpu: Duration,
-    /// Keys in the groups that this node leads.
-    pub keys: u64,
-    /// Those of `keys` that have a deadline.
-    pub expiring_keys: u64,
-    /// Figures that Redis has no name for, shown in the section `Quorate`.
-    pub extra: Vec<(&'static str, String)>,
-}

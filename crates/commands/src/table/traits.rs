@@ -39,6 +39,7 @@ vocabulary! {
         Fast = "fast",
         NoAuth = "no_auth",
         NoMandatoryKeys = "no_mandatory_keys",
+        NoAsyncLoading = "no_async_loading",
         NoMulti = "no_multi",
         AllowBusy = "allow_busy",
     }

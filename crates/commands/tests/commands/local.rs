@@ -138,7 +138,12 @@ impl Host for FakeHost {
     }
 
     fn statistics(&self) -> Statistics {
-        Statistics { keys: 3, expiring_keys: 1, used_memory_bytes: 1536, ..Statistics::default() }
+        Statistics {
+            keys: 3,
+            expiring_keys: 1,
+            memory: quorate_commands::MemoryUse { data_bytes: 1536, ..Default::default() },
+            ..Statistics::default()
+        }
     }
 
     fn settings(&self) -> Vec<(&'static str, String)> {

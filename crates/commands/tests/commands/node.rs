@@ -116,7 +116,7 @@ fn reports_carry_what_the_host_says() {
     assert_eq!(
         local.run("INFO KEYSPACE cluster").text(),
         "# Cluster\r\ncluster_enabled:1\r\n\r\n\
-         # Keyspace\r\ndb0:keys=3,expires=1,avg_ttl=0,subexpiry=0\r\n"
+         # Keyspace\r\ndb0:keys=3,expires=1,avg_ttl=0\r\n"
     );
 
     let settings = ["port", "7000", "timeout", "30"].map(Frame::bulk);

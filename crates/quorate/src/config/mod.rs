@@ -1,6 +1,7 @@
 //! Turns flags, the environment and a TOML file into a node's settings.
 
 mod address;
+mod memory;
 
 use std::net::SocketAddr;
 use std::num::{NonZeroU8, NonZeroUsize};
@@ -15,6 +16,7 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
 use self::address::Address;
+pub use self::memory::system_memory_bytes;
 
 const DEFAULT_LISTEN: &str = "127.0.0.1:7000";
 const DEFAULT_DIR: &str = "quorate-data";
@@ -24,6 +26,7 @@ pub const PEER_PORT_OFFSET: u16 = 10_000;
 const MAX_GROUPS: u16 = 256;
 const MIN_LOG_BUDGET: ByteSize = ByteSize::mib(1);
 const MAX_LOG_BUDGET: ByteSize = ByteSize::tib(1);
+const MIN_MAX_MEMORY: ByteSize = ByteSize::mib(1);
 
 #[derive(clap::Args)]
 #[command(after_help = "The environment variables QUORATE_PASSWORD and QUORATE_CLUSTER_SECRET \
@@ -47,6 +50,9 @@ pub struct Flags {
     /// How many slot groups a new cluster has [default: one for each node]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=i64::from(MAX_GROUPS)))]
     groups: Option<u16>,
+    /// How much data the node may hold, such as 4GiB [default: under half of its memory]
+    #[arg(long, value_name = "SIZE")]
+    max_memory: Option<ByteSize>,
     /// Listen beyond loopback without a password and a cluster secret
     #[arg(long)]
     insecure: bool,
@@ -77,6 +83,7 @@ struct File {
     reads: ReadMode,
     log_budget: Option<ByteSize>,
     max_clients: Option<NonZeroUsize>,
+    max_memory: Option<ByteSize>,
 }
 
 /// serde's own complaint would quote the value.
@@ -130,6 +137,7 @@ impl File {
             dir: flags.dir.or(self.dir),
             listen: flags.listen.or(self.listen),
             groups: flags.groups.or(self.groups),
+            max_memory: flags.max_memory.or(self.max_memory),
             insecure: flags.insecure || self.insecure,
             password: variable("QUORATE_PASSWORD").or(self.password),
             cluster_secret: variable("QUORATE_CLUSTER_SECRET").or(self.cluster_secret),
@@ -187,7 +195,12 @@ impl File {
         };
         let max_clients =
             self.max_clients.map_or(ServerSettings::default().max_clients, usize::from);
-        let server = ServerSettings { password: self.password, max_clients };
+        let server = ServerSettings {
+            password: self.password,
+            max_clients,
+            max_memory_bytes: self.max_memory.map(|size| size.as_u64()),
+            system_memory_bytes: system_memory_bytes(),
+        };
         let dir = self.dir.unwrap_or_else(|| DEFAULT_DIR.into());
         Ok(Config { dir, client_listen, admin_listen, peer_listen, node, server })
     }
@@ -203,6 +216,8 @@ impl File {
             (MIN_LOG_BUDGET..=MAX_LOG_BUDGET).contains(&budget),
             "log_budget: {budget} is not from {MIN_LOG_BUDGET} to {MAX_LOG_BUDGET}"
         );
+        let max_memory = self.max_memory.unwrap_or(MIN_MAX_MEMORY);
+        ensure!(max_memory >= MIN_MAX_MEMORY, "max_memory: {max_memory} is below {MIN_MAX_MEMORY}");
         for (key, secret) in
             [("password", &self.password), ("cluster_secret", &self.cluster_secret)]
         {
