@@ -1,6 +1,6 @@
 """Measures Quorate, Redis Cluster and Valkey Cluster, and prints Markdown tables.
 
-The default run takes six or seven minutes. To try one workload in seconds:
+The default run takes about half an hour. To try one workload in seconds:
 
     scripts/bench --systems quorate --workloads set-pipelined --rounds 1
 """
@@ -14,7 +14,7 @@ from pathlib import Path
 
 import psutil
 
-from bench import driver, memory, report
+from bench import delays, driver, memory, report
 from bench.speed import measure_speed
 from bench.systems import QUORATE, SYSTEMS, Kind, System
 from bench.workloads import WORKLOADS
@@ -23,6 +23,7 @@ from rig.process import unwind_on_termination
 from rig.quorate import TARGET
 
 MEMORY = "memory"
+DELAYS = "delays"
 
 
 def positive(text: str) -> int:
@@ -38,12 +39,13 @@ def parse_options(arguments: Sequence[str] | None) -> argparse.Namespace:
     add = parser.add_argument
     for flag, names in (
         ("--systems", [system.name for system in SYSTEMS]),
-        ("--workloads", [*(workload.name for workload in WORKLOADS), MEMORY]),
+        ("--workloads", [*(workload.name for workload in WORKLOADS), MEMORY, DELAYS]),
+        ("--data", [data.name for data in memory.DATA]),
     ):
         add(flag, nargs="+", choices=names, default=names, metavar="NAME", help=", ".join(names))
     add("--rounds", type=positive, default=3, help="runs to take the median of (default: 3)")
     add("--duration", type=positive, help="seconds for each run (default: the workload's own)")
-    add("--keys", type=positive, default=5_000_000, help="keys for memory (default: 5 million)")
+    add("--elements", type=positive, help="(default: 5 million for memory, 10 for delays)")
     # The temporary directory is often in memory, where a sync costs nothing.
     add("--dir", type=Path, default=TARGET / "bench", help="for data (default: target/bench)")
     return parser.parse_args(arguments)
@@ -78,9 +80,21 @@ def print_speed(systems: Sequence[System], options: argparse.Namespace) -> None:
 def print_memory(systems: Sequence[System], options: argparse.Namespace) -> None:
     # Persistence does not change a peer's memory, so each peer is measured once.
     measured = [s for s in systems if s.kind is not Kind.DURABLE_PEER] or systems
-    results = {s: memory.measure_memory(s, options.keys, options.dir) for s in measured}
-    print(f"\n## Memory\n\n{options.keys:,} strings of {memory.VALUE_BYTES} bytes", end=" ")
-    print(f"under {memory.KEY_BYTES}-byte keys.\n\n{report.memory_table(results)}")
+    count = -(-(options.elements or 5_000_000) // memory.SMALL) * memory.SMALL
+    results = {
+        data: {s: memory.measure_memory(s, data, count, options.dir) for s in measured}
+        for data in memory.DATA
+        if data.name in options.data
+    }
+    print(f"\n## Memory\n\nResident bytes for each of {count:,} elements, on one node.\n")
+    print(report.memory_table(results))
+
+
+def print_delays(options: argparse.Namespace) -> None:
+    count = options.elements or 10_000_000
+    results = {kind.name: delays.measure_delays(kind, count, options.dir) for kind in delays.KINDS}
+    print(f"\n## Delays\n\nThe slowest read in ms, beside a key of {count:,} elements.\n")
+    print(report.delay_table(results))
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -90,6 +104,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     print_speed(systems, options)
     if MEMORY in options.workloads:
         print_memory(systems, options)
+    if DELAYS in options.workloads and QUORATE in systems:
+        print_delays(options)
 
 
 if __name__ == "__main__":

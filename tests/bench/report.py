@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from bench import memory
+from bench import delays
+from bench.memory import Data
 from bench.speed import Speed
 from bench.systems import QUORATE, Kind, System
 from bench.workloads import Metric, Workload
@@ -41,12 +42,25 @@ def ratio_table(results: Results) -> str:
     return table(["Workload", *titles, "Target, to `always`", "Met"], rows)
 
 
-def memory_table(results: Mapping[System, float]) -> str:
+def memory_table(results: Mapping[Data, Mapping[System, float]]) -> str:
+    systems = list(next(iter(results.values())))
     rows = []
-    for system, size in results.items():
-        verdict = [f"at most {memory.TARGET_BYTES}", yes_or_no(size <= memory.TARGET_BYTES)]
-        rows.append([system.title, f"{size:.1f}", *(verdict if system is QUORATE else ["", ""])])
-    return table(["System", "Resident bytes for each key and copy", "Target", "Met"], rows)
+    for data, sizes in results.items():
+        peers = [size for system, size in sizes.items() if system is not QUORATE]
+        verdict = ["", "", ""]
+        if QUORATE in sizes and peers:
+            ratio = sizes[QUORATE] / min(peers)
+            verdict = [f"{ratio:.2f}x", f"{data.target:g}x", yes_or_no(ratio <= data.target)]
+        rows.append([data.title, *(f"{sizes[system]:.1f}" for system in systems), *verdict])
+    return table(["Data", *(system.name for system in systems), "Ratio", "Target", "Met"], rows)
+
+
+def delay_table(results: Mapping[str, Sequence[float]]) -> str:
+    rows = [
+        [kind, *(f"{ms:.1f}" for ms in worst), yes_or_no(max(worst) < delays.TARGET_MS)]
+        for kind, worst in results.items()
+    ]
+    return table(["Type", *delays.PHASES, f"Under {delays.TARGET_MS} ms"], rows)
 
 
 def _ratio(speeds: Mapping[System, Speed], kind: Kind, metric: Metric) -> float | None:

@@ -34,13 +34,15 @@ def measure_speed(
         for system in systems:
             with running(system.for_speed, parent) as cluster:
                 for workload in workloads:
+                    if system.name.startswith("valkey") and not workload.is_in_valkey:
+                        continue
                     speed = _run(cluster, workload)
                     runs[workload, system].append(speed)
                     log.info(
                         f"round {round_number}/{rounds}  {system.name:14}{workload.name:18}"
                         f"{speed.requests_per_s:10,.0f}/s {speed.cpu_us_per_request:8.2f} µs CPU"
                     )
-    return {w: {system: _summarize(runs[w, system]) for system in systems} for w in workloads}
+    return {w: {s: _summarize(runs[w, s]) for s in systems if runs[w, s]} for w in workloads}
 
 
 def _run(cluster: Cluster[Node], workload: Workload) -> Speed:

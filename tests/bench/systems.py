@@ -32,7 +32,7 @@ class System:
     title: str
     kind: Kind
     for_speed: Plan
-    for_memory: Plan
+    alone: Plan
 
 
 def _peer(name: str, title: str, program: str, settings: Mapping[str, str]) -> System:
@@ -41,11 +41,17 @@ def _peer(name: str, title: str, program: str, settings: Mapping[str, str]) -> S
         title,
         Kind.DURABLE_PEER if settings == FSYNC_ALWAYS else Kind.VOLATILE_PEER,
         for_speed=lambda home: PeerCluster(home, program, settings),
-        for_memory=lambda home: PeerCluster(home, program, settings, [LOOPBACK], copies=1),
+        alone=lambda home: PeerCluster(home, program, settings, [LOOPBACK], copies=1),
     )
 
 
-QUORATE = System("quorate", "Quorate", Kind.QUORATE, QuorateCluster.plan, QuorateCluster.plan)
+QUORATE = System(
+    "quorate",
+    "Quorate",
+    Kind.QUORATE,
+    QuorateCluster.plan,
+    lambda home: QuorateCluster.plan(home, [LOOPBACK]),
+)
 
 SYSTEMS = [
     QUORATE,

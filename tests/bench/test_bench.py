@@ -20,15 +20,16 @@ def cells(table: str, first: str) -> list[list[str]]:
 def test_a_brief_run_reports_speed_ratios_and_memory(
     tmp_path: Path, capsys: pytest.CaptureFixture[str]
 ) -> None:
-    options = "--systems quorate valkey-always --workloads get-pipelined memory"
-    main([*options.split(), "--rounds=1", "--duration=1", "--keys=20000", f"--dir={tmp_path}"])
+    options = "--systems quorate valkey-always --workloads get-pipelined memory --data hashes"
+    main([*options.split(), "--rounds=1", "--duration=1", "--elements=50000", f"--dir={tmp_path}"])
 
     output = capsys.readouterr().out
     speed, ratios = cells(output, "`GET` that hits, 50 clients, pipeline 32")
     assert speed[0] == "Quorate"
     assert int(speed[1].replace(",", "")) > 0
     assert ratios[-1] in ("yes", "**no**")
-    assert len(cells(output, "Quorate")) == 1
+    ((*_, verdict),) = cells(output, "Hashes of 5 short fields")
+    assert verdict in ("yes", "**no**")
     assert list(tmp_path.iterdir()) == []
 
 

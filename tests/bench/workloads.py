@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum
+from hashlib import sha1
 
 from bench.driver import VALUE_BYTES, Load, drive, slot_tags
 from rig.cluster import Cluster, Node
@@ -11,7 +12,10 @@ KEY = "key:{tag}:__rand_int__"
 SET = ("SET", KEY, "__data__")
 GET = ("GET", KEY)
 
+SCRIPT = "return redis.call('SET', KEYS[1], ARGV[1])"
+
 KEYS_PER_SLOT = 10
+ALWAYS_NEW = 100_000_000
 WARM_UP_REQUESTS = 50_000
 
 
@@ -40,6 +44,7 @@ class Workload:
     duration_s: int
     prepare: Callable[[Cluster[Node]], None]
     target: Target | None = None
+    is_in_valkey: bool = True
 
 
 def empty(cluster: Cluster[Node]) -> None:
@@ -60,6 +65,25 @@ def every_key(cluster: Cluster[Node]) -> None:
     drive(cluster, Load(SET, 50, 32, KEYS_PER_SLOT), "-n", str(WARM_UP_REQUESTS))
     if cluster.key_count() != len(keys):
         raise RuntimeError("valkey-benchmark draws keys that were not stored, so GET would miss")
+
+
+def script(cluster: Cluster[Node]) -> None:
+    cluster.flush()
+    for node in cluster.leaders():
+        node.call("SCRIPT", "LOAD", SCRIPT)
+
+
+def family(
+    name: str,
+    title: str,
+    line: str,
+    numbers: int = ALWAYS_NEW,
+    prepare: Callable[[Cluster[Node]], None] = empty,
+    is_in_valkey: bool = True,
+) -> Workload:
+    """Pipelined writes, in which `#` is a random number below `numbers`."""
+    load = Load(tuple(line.replace("#", "__rand_int__").split()), 50, 32, numbers)
+    return Workload(name, title, load, 3, prepare, Target(Metric.THROUGHPUT, 2), is_in_valkey)
 
 
 WORKLOADS = [
@@ -98,8 +122,30 @@ WORKLOADS = [
     Workload(
         "insert-pipelined",
         "`SET` of new keys, 50 clients, pipeline 32",
-        Load(SET, clients=50, pipeline=32, keys_per_slot=100_000_000),
+        Load(SET, clients=50, pipeline=32, keys_per_slot=ALWAYS_NEW),
         duration_s=3,
         prepare=empty,
+    ),
+    family("hset", "`HSET`, 20 fields a key", "HSET h:{tag} field:# __data__", 20),
+    family("hsetex", "`HSETEX`, the same", "HSETEX h:{tag} EX 999 FIELDS 1 field:# __data__", 20),
+    family("rpush", "`RPUSH`", "RPUSH l:{tag} __data__"),
+    family("sadd", "`SADD` of new members", "SADD s:{tag} member:#"),
+    family("zadd", "`ZADD`, 1,000 members a key", "ZADD z:{tag} # member:#", 1000),
+    family("geoadd", "`GEOADD` of new members", "GEOADD g:{tag} 13.# 52.# car:#"),
+    family("bitfield", "`BITFIELD INCRBY`", "BITFIELD b:{tag}:# INCRBY u16 40 1", KEYS_PER_SLOT),
+    family("pfadd", "`PFADD` of new elements", "PFADD p:{tag} visitor:#"),
+    family("arinsert", "`ARINSERT`", "ARINSERT a:{tag} __data__", is_in_valkey=False),
+    family(
+        "multi",
+        "`MULTI`, two `INCR`, `EXEC`",
+        "MULTI ; INCR c:{tag}:# ; INCR d:{tag}:# ; EXEC",
+        KEYS_PER_SLOT,
+    ),
+    family(
+        "evalsha",
+        "`EVALSHA` of one `SET`",
+        f"EVALSHA {sha1(SCRIPT.encode()).hexdigest()} 1 e:{{tag}}:# __data__",
+        KEYS_PER_SLOT,
+        script,
     ),
 ]

@@ -196,8 +196,8 @@ class Cluster(ABC, Generic[N]):
         """Set many keys, far faster than redis-py. The leaders must not change meanwhile."""
         self.run_all(((b"SET", key, value) for key, value in pairs), b"+OK")
 
-    def run_all(self, commands: Iterable[Sequence[bytes]], expected: bytes) -> None:
-        """Pipeline commands whose first argument is their key, and demand one reply of each."""
+    def run_all(self, commands: Iterable[Sequence[bytes]], expected: bytes | None) -> None:
+        """Pipeline commands whose first argument is their key. Demand `expected`, or no error."""
         leaders = self.slot_leaders()
         remaining = iter(commands)
         with ExitStack() as stack:
@@ -211,7 +211,8 @@ class Cluster(ABC, Generic[N]):
                 for node, wire in wires.items():
                     for _ in requests[node]:
                         reply = wire.reply()
-                        assert reply == expected, f"{node} answered {reply!r}"
+                        is_right = reply == expected if expected else not reply.startswith(b"-")
+                        assert is_right, f"{node} answered {reply!r}"
 
     def write(self, values: Mapping[str, bytes]) -> None:
         with self.pipeline() as pipeline:
