@@ -38,6 +38,11 @@ impl<'a> Args<'a> {
         self.command
     }
 
+    /// The whole request, read or not.
+    pub(crate) fn request(&self) -> Request<'a> {
+        self.request
+    }
+
     pub(crate) fn wrong_arity(&self) -> CommandError {
         CommandError::WrongArity(self.command)
     }

@@ -125,6 +125,31 @@ impl Reply {
         self.line(b'-', text);
     }
 
+    /// [`Self::simple`] for any bytes.
+    pub fn simple_bytes(&mut self, text: &[u8]) {
+        self.byte_line(b'+', text);
+    }
+
+    /// [`Self::error`] for any bytes.
+    pub fn error_bytes(&mut self, text: &[u8]) {
+        self.byte_line(b'-', text);
+    }
+
+    pub fn boolean(&mut self, value: bool) {
+        match self.protocol {
+            Protocol::Resp2 => self.integer(value.into()),
+            Protocol::Resp3 => self.byte_line(b'#', if value { b"t" } else { b"f" }),
+        }
+    }
+
+    /// An integer of any size, from its digits. CR and LF become spaces.
+    pub fn big_number(&mut self, digits: &[u8]) {
+        match self.protocol {
+            Protocol::Resp2 => self.bulk(on_one_line(digits).collect::<Vec<u8>>()),
+            Protocol::Resp3 => self.byte_line(b'(', digits),
+        }
+    }
+
     #[inline]
     pub fn integer(&mut self, value: i64) {
         self.header(b':', value);
@@ -168,10 +193,14 @@ impl Reply {
 
     /// Plain text that a client should show as it is.
     pub fn verbatim(&mut self, text: impl AsRef<[u8]>) {
-        let text = text.as_ref();
+        self.verbatim_as(*b"txt", text.as_ref());
+    }
+
+    /// The same in another format, such as `mkd`.
+    pub fn verbatim_as(&mut self, format: [u8; 3], text: &[u8]) {
         match self.protocol {
             Protocol::Resp2 => self.bulk(text),
-            Protocol::Resp3 => self.blob(b'=', text.len() + 4, [b"txt:", text]),
+            Protocol::Resp3 => self.blob(b'=', text.len() + 4, [&format[..], b":", text]),
         }
     }
 
@@ -285,6 +314,12 @@ impl Reply {
         self.bytes.extend_from_slice(b"\r\n");
     }
 
+    fn byte_line(&mut self, marker: u8, text: &[u8]) {
+        self.bytes.push(marker);
+        self.bytes.extend(on_one_line(text));
+        self.bytes.extend_from_slice(b"\r\n");
+    }
+
     fn line(&mut self, marker: u8, text: impl Display) {
         self.bytes.push(marker);
         write!(OneLine(&mut self.bytes), "{text}").expect("writing to memory cannot fail");
@@ -296,8 +331,11 @@ struct OneLine<'a>(&'a mut Vec<u8>);
 
 impl Write for OneLine<'_> {
     fn write_str(&mut self, text: &str) -> fmt::Result {
-        let flatten = |byte| if matches!(byte, b'\r' | b'\n') { b' ' } else { byte };
-        self.0.extend(text.bytes().map(flatten));
+        self.0.extend(on_one_line(text.as_bytes()));
         Ok(())
     }
+}
+
+fn on_one_line(text: &[u8]) -> impl Iterator<Item = u8> {
+    text.iter().map(|&byte| if matches!(byte, b'\r' | b'\n') { b' ' } else { byte })
 }

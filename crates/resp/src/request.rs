@@ -75,10 +75,19 @@ pub struct Requests {
 impl Requests {
     /// Adds a request, which has a name and is under 4 GiB.
     pub fn push<A: AsRef<[u8]>>(&mut self, arguments: impl IntoIterator<Item = A>) {
+        self.push_with(arguments, |argument, bytes| bytes.extend_from_slice(argument.as_ref()));
+    }
+
+    /// The same, with each argument's bytes appended by `append`.
+    pub fn push_with<A>(
+        &mut self,
+        arguments: impl IntoIterator<Item = A>,
+        append: impl Fn(A, &mut Vec<u8>),
+    ) {
         let (first_byte, first_span) = (self.bytes.len(), self.spans.len());
         for argument in arguments {
             let start = self.bytes.len() - first_byte;
-            self.bytes.extend_from_slice(argument.as_ref());
+            append(argument, &mut self.bytes);
             self.spans.push(Span::new(start, self.bytes.len() - first_byte));
         }
         assert!(
