@@ -9,3 +9,4 @@ mod scan;
 mod sets;
 mod slots;
 mod snapshots;
+mod sorted_sets;

@@ -7,9 +7,13 @@ use bincode::{BorrowDecode, Encode};
 use super::packed::{self, Run, fits_packed};
 use super::{Entry, SortedSet};
 use crate::editor::Form;
-use crate::element::Element;
+use crate::element::{Element, Elements};
 use crate::format::{FormatError, ensure};
 use crate::{Editor, MAX_STRING_BYTES};
+
+/// A longer range is logged member by member: a follower judges by a batch's size whether its
+/// replay needs a thread of its own.
+const MAX_LOGGED_RANKS: usize = 32;
 
 /// One logged change of a sorted set.
 #[derive(Encode, BorrowDecode)]
@@ -89,14 +93,21 @@ impl Editor<'_, SortedSet> {
     ///
     /// If one of `ranks` does not exist.
     pub fn remove_ranks(&mut self, ranks: Range<usize>) {
-        if ranks.is_empty() {
-            return;
+        match ranks.len() {
+            0 => return,
+            1..=MAX_LOGGED_RANKS => {
+                self.log(Edit::RemoveRanks { start: ranks.start, end: ranks.end });
+            }
+            _ => {
+                let mut members = Vec::new();
+                self.get().range(ranks.clone(), false).for_each(|it| it.member.write(&mut members));
+                Elements(&members).for_each(|it| self.log(Edit::Remove { member: &it.text() }));
+            }
         }
         match self.form() {
-            Form::Large(set) => set.remove_ranks(ranks.clone()),
-            Form::Packed(bytes) => packed::remove_ranks(bytes, ranks.clone()),
+            Form::Large(set) => set.remove_ranks(ranks),
+            Form::Packed(bytes) => packed::remove_ranks(bytes, ranks),
         }
-        self.log(Edit::RemoveRanks { start: ranks.start, end: ranks.end });
     }
 
     #[inline]

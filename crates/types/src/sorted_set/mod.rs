@@ -10,8 +10,6 @@ mod large;
 mod leaf;
 mod packed;
 mod read;
-#[cfg(test)]
-mod tests;
 mod tree;
 
 use std::cmp::Ordering;

@@ -135,11 +135,17 @@ fn count(view: &mut View, mut args: Args, by: By, reply: &mut Reply) -> Outcome 
 
 fn remove(view: &mut View, mut args: Args, by: By, reply: &mut Reply) -> Outcome {
     let (key, bounds) = (args.bytes()?, Bounds::parse(by, args.bytes()?, args.bytes()?)?);
-    view.edit::<SortedSet, _>(key, args.command(), |set| {
-        let ranks = bounds.ranks(set.get());
+    let set = members(view, key)?;
+    let (ranks, event) = (bounds.ranks(set), args.command());
+    if !ranks.is_empty() && ranks.len() == set.len() {
+        // Deleting a key takes no time, however large it is.
+        view.delete(key);
+        view.notify(EventClass::SortedSet, event, key);
+        view.notify(EventClass::Generic, "del", key);
+    } else if !ranks.is_empty() {
         args.budget().spend(ranks.len())?;
-        reply.count(ranks.len());
-        set.remove_ranks(ranks);
-        Ok(())
-    })?
+        view.edit::<SortedSet, _>(key, event, |set| set.remove_ranks(ranks.clone()))?;
+    }
+    reply.count(ranks.len());
+    Ok(())
 }
