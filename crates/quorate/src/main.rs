@@ -58,7 +58,10 @@ fn main() -> ExitCode {
 fn run(command: Command) -> anyhow::Result<()> {
     allocator::configure()?;
     scheduler::prefer_batches();
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .thread_stack_size(quorate_server::SCRIPT_STACK_BYTES)
+        .enable_all()
+        .build()?;
     let result = match command {
         Command::Serve(flags) => runtime.block_on(serve::run(flags)),
         Command::Dev(flags) => runtime.block_on(dev::run(flags)),

@@ -16,6 +16,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 pub use admin::serve_admin;
+pub use quorate_commands::SCRIPT_STACK_BYTES;
 pub use operating::default_memory_limit;
 use parking_lot::Mutex;
 use quorate_cluster::Node;
@@ -68,6 +69,7 @@ pub struct Server {
     /// How many commands have blocked, which gives each its place in line.
     blocked_commands: AtomicU64,
     registry: Mutex<Arc<Registry>>,
+    scripts: quorate_commands::Scripts,
 }
 
 impl Server {
@@ -88,6 +90,7 @@ impl Server {
             busy_connections: AtomicU64::new(0),
             blocked_commands: AtomicU64::new(0),
             registry: Mutex::default(),
+            scripts: Default::default(),
         });
         tokio::spawn(server.clone().follow_feeds());
         tokio::spawn(server.clone().operate());

@@ -28,6 +28,7 @@ pub struct FakeHost {
     pub topology: Topology,
     pub synced_copies: usize,
     pub registry: Arc<Registry>,
+    pub scripts: quorate_commands::Scripts,
 }
 
 impl Local {

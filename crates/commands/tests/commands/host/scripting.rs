@@ -1,5 +1,13 @@
-use quorate_commands::Scripting;
+use quorate_commands::{LogLevel, Scripting, Scripts};
 
 use crate::local::FakeHost;
 
-impl Scripting for FakeHost {}
+impl Scripting for FakeHost {
+    fn scripts(&self) -> &Scripts {
+        &self.scripts
+    }
+
+    fn log(&self, level: LogLevel, text: &str) {
+        println!("{level:?}: {text}");
+    }
+}
