@@ -48,7 +48,7 @@ impl Placement {
         self.slots.iter().any(|(first, last)| (*first..=*last).contains(&slot))
     }
 
-    pub(crate) fn slot_set(&self) -> SlotSet {
+    pub fn slot_set(&self) -> SlotSet {
         Slot::all().filter(|slot| self.covers(*slot)).collect()
     }
 }

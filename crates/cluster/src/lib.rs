@@ -16,6 +16,7 @@ mod message;
 mod node;
 mod node_file;
 mod platform;
+mod relay;
 mod routing;
 mod slot_group;
 mod start;

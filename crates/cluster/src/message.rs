@@ -13,6 +13,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::gossip::Status;
+use crate::relay::Parcel;
 use crate::{Addresses, Catalog, Entries, Node};
 
 /// For a call that changes or carries the catalog.
@@ -30,6 +31,8 @@ pub(crate) enum Request {
     ReplaceEntries { version: u64, entries: Entries },
     /// Answered once the other side has a catalog at least as new as this one.
     Offer(Arc<Catalog>),
+    /// Published messages. Answered with nothing once they are taken.
+    Relay(Parcel),
 }
 
 impl Request {
@@ -99,6 +102,10 @@ impl PeerService for Node {
                 }
                 (Request::Offer(catalog), Some(_)) => {
                     self.catalog.offer(&catalog);
+                    wire::encode(&())
+                }
+                (Request::Relay(parcel), Some(member)) => {
+                    self.relay.receive(member, parcel).await;
                     wire::encode(&())
                 }
                 _ => return Err(io::Error::other("the caller is not a member of this cluster")),

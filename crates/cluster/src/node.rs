@@ -12,6 +12,7 @@ use tokio::sync::watch;
 use crate::catalog::KnownCatalog;
 use crate::gossip::Gossip;
 use crate::message::Candidacy;
+use crate::relay::Relay;
 use crate::{Catalog, Interest, Platform, Settings};
 
 /// A node answers peers and clients from the moment it is made. [`Node::start`] gives it an
@@ -26,6 +27,7 @@ pub struct Node {
     pub(crate) candidacy: Mutex<Option<Candidacy>>,
     pub(crate) hosted: OnceLock<Hosted>,
     pub(crate) gossip: Gossip,
+    pub(crate) relay: Relay,
     /// Signalled when this node's own status changes.
     pub(crate) changes: watch::Sender<()>,
     pub(crate) failure: Failure,
@@ -45,8 +47,10 @@ impl Node {
     ) -> Arc<Self> {
         let peers =
             Arc::new(Peers::new(platform.network.clone(), settings.cluster_secret.as_bytes()));
+        let run = platform.world.random();
         let node = Arc::new(Self {
-            gossip: Gossip::new(platform.world.random()),
+            gossip: Gossip::new(run),
+            relay: Relay::new(run),
             platform,
             settings,
             interest: Arc::default(),

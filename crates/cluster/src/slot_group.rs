@@ -32,6 +32,8 @@ pub struct Caller {
     /// The id of a connection, or 0 for the node itself.
     pub client: u64,
     pub now: UnixMillis,
+    /// Whether its reads leave keys' recency and frequency as they are.
+    pub leaves_no_trace: bool,
 }
 
 /// What a command's reply rests on.
@@ -80,7 +82,9 @@ impl SlotGroup {
         command: impl FnOnce(&mut View),
     ) -> Effect {
         let start = self.prepare();
-        command(&mut self.keyspace.view(slot, caller.now, &mut self.journal));
+        let mut view = self.keyspace.view(slot, caller.now, &mut self.journal);
+        view.leaves_no_trace = caller.leaves_no_trace;
+        command(&mut view);
         let changed_data = self.note_changes(start, open_batch, caller);
         Effect { open_batch, depends_on: self.last_write[slot.index()], changed_data }
     }
@@ -95,7 +99,7 @@ impl SlotGroup {
         let group = turn.machine::<Self>();
         let start = group.prepare();
         let result = work(&mut group.keyspace, &mut group.journal);
-        group.note_changes(start, open_batch, Caller { client: 0, now });
+        group.note_changes(start, open_batch, Caller { client: 0, now, leaves_no_trace: false });
         result
     }
 

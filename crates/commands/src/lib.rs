@@ -18,6 +18,7 @@ mod long_double;
 mod registry;
 mod scope;
 mod session;
+mod switchboard;
 mod table;
 mod topology;
 mod transaction;
@@ -27,7 +28,8 @@ pub use error::{CommandError, TransactionError};
 pub use host::*;
 pub use registry::{MAX_REGISTRY_BYTES, Registry};
 pub use scope::{Room, Scope};
-pub use session::Session;
+pub use session::{RoundTerms, Session};
+pub use switchboard::{Ending, MAX_UNREAD_BYTES, Mailbox, Notifications, Ran, Switchboard};
 pub use table::{
     Command, CompoundHandler, ConnectionHandler, Cost, Handler, NodeHandler, RegistryHandler,
     SlotHandler, commands, resolve,

@@ -93,6 +93,7 @@ impl<'a, 'data> Scope<'a, 'data> {
                 if command.is_write() && *self.written_group.get_or_insert(group) != group {
                     return Err(Refusal::NotLocal);
                 }
+                view.leaves_no_trace = self.session.no_touch;
                 handler.run(&mut view, request, reply);
             }
             Handler::Node(handler) => handler.run(self.data, request, reply),
@@ -119,7 +120,7 @@ impl<'a, 'data> Scope<'a, 'data> {
         reply: &mut Reply,
     ) -> bool {
         let handler = match command.handler {
-            _ if command.cost == Cost::Unbounded => return false,
+            _ if self.session.takes_long(command, request) => return false,
             Handler::Slot(handler) => handler,
             Handler::Connection(_) => return self.call(command, request, origin, reply).is_ok(),
             _ => return false,
@@ -132,6 +133,7 @@ impl<'a, 'data> Scope<'a, 'data> {
         {
             return false;
         }
+        view.leaves_no_trace = self.session.no_touch;
         match handler.attempt(&mut view, request, Budget::QUICK, reply) {
             Ok(()) => {}
             Err(Deferral::Blocked(wait)) => wait.answer_at_once(reply),

@@ -191,10 +191,6 @@ impl Transaction {
         self.commands.iter().any(|command| matches!(command.handler, Handler::Node(_)))
     }
 
-    pub fn may_change_session(&self) -> bool {
-        self.commands.iter().any(|command| matches!(command.handler, Handler::Connection(_)))
-    }
-
     pub fn may_write(&self) -> bool {
         self.commands.iter().any(|command| command.may_write())
     }

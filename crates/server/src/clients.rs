@@ -1,13 +1,15 @@
 //! The open connections, and the limits on how many there are and how much memory they hold.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use quorate_commands::{Client, Session};
+use quorate_commands::{Activity, Client, Ending, Mailbox, Session, Unblocking};
+use tokio::sync::oneshot;
 use tokio::time::Instant;
 
 /// A connection that holds no more than this is never paused or closed for memory.
@@ -22,13 +24,19 @@ pub(crate) struct Clients {
     open: Mutex<BTreeMap<u64, Arc<Entry>>>,
     pub received: AtomicU64,
     pub rejected: AtomicU64,
+    pub blocked: AtomicU64,
     buffer_bytes: AtomicUsize,
     output_bytes: AtomicUsize,
 }
 
 pub(crate) struct Entry {
+    /// A copy, as of the end of the connection's last round.
     pub session: Mutex<Session>,
-    address: String,
+    pub mailbox: Arc<Mailbox>,
+    pub activity: Mutex<Activity>,
+    /// Set while a command is blocked.
+    pub unblocker: Mutex<Option<oneshot::Sender<Unblocking>>>,
+    is_awaiting_input: AtomicBool,
     opened_at: Instant,
     /// Since `opened_at`.
     active_at_ms: AtomicU64,
@@ -38,8 +46,8 @@ pub(crate) struct Entry {
 
 impl Clients {
     pub fn new(max: usize) -> Self {
-        let (open, received, rejected, buffer_bytes, output_bytes) = Default::default();
-        Self { max, open, received, rejected, buffer_bytes, output_bytes }
+        let (open, received, rejected, blocked, buffer_bytes, output_bytes) = Default::default();
+        Self { max, open, received, rejected, blocked, buffer_bytes, output_bytes }
     }
 
     /// Gives `None` if there are too many.
@@ -50,12 +58,15 @@ impl Clients {
             return None;
         }
         let id = self.received.fetch_add(1, Relaxed) + 1;
-        let (active_at_ms, buffer_bytes, output_bytes) = Default::default();
-        let (session, opened_at) = (Mutex::new(Session::new(id, authenticated)), Instant::now());
+        let (activity, active_at_ms, buffer_bytes, output_bytes) = Default::default();
+        let session = Session::new(id, authenticated).at(&address);
         let entry = Arc::new(Entry {
-            session,
-            address,
-            opened_at,
+            mailbox: session.mailbox.clone(),
+            session: Mutex::new(session),
+            activity,
+            unblocker: Mutex::default(),
+            is_awaiting_input: AtomicBool::new(false),
+            opened_at: Instant::now(),
             active_at_ms,
             buffer_bytes,
             output_bytes,
@@ -68,13 +79,6 @@ impl Clients {
         self.account(entry, 0, 0);
         let id = entry.session.lock().id;
         self.open.lock().remove(&id);
-    }
-
-    /// Keeps `CLIENT LIST` up to date.
-    pub fn update(&self, session: &Session) {
-        if let Some(entry) = self.open.lock().get(&session.id) {
-            entry.session.lock().clone_from(session);
-        }
     }
 
     pub fn count(&self) -> usize {
@@ -109,24 +113,63 @@ impl Clients {
         output_bytes <= SMALL_BYTES || self.output_bytes() < PAUSE_OUTPUT_BYTES
     }
 
-    /// One connection, or all of them.
+    /// One connection, or all of them, but none that is about to close.
     pub fn describe(&self, id: Option<u64>, local_address: &str) -> Vec<Client> {
-        let describe = |(_, entry): (_, &Arc<Entry>)| {
-            let age = entry.opened_at.elapsed();
-            Client {
-                session: entry.session.lock().clone(),
-                address: entry.address.clone(),
-                local_address: local_address.to_owned(),
-                age,
-                idle: age.saturating_sub(Duration::from_millis(entry.active_at_ms.load(Relaxed))),
-                buffer_bytes: entry.buffer_bytes.load(Relaxed),
-            }
+        let describe = |entry: Arc<Entry>| Client {
+            session: entry.session.lock().clone(),
+            local_address: local_address.to_owned(),
+            age: entry.opened_at.elapsed(),
+            idle: entry.idle(),
+            buffer_bytes: entry.buffer_bytes.load(Relaxed),
+            activity: Activity {
+                unsent_bytes: entry.output_bytes.load(Relaxed),
+                is_blocked: entry.unblocker.lock().is_some(),
+                ..*entry.activity.lock()
+            },
         };
-        self.open.lock().range(id.unwrap_or(0)..=id.unwrap_or(u64::MAX)).map(describe).collect()
+        self.entries(id).into_iter().map(describe).collect()
+    }
+
+    /// Closes the connections with the most unread mail, until that `is_enough`.
+    pub fn shed(&self, is_enough: impl Fn() -> bool) {
+        let mut entries = self.entries(None);
+        entries.retain(|entry| entry.mailbox.has_mail());
+        entries.sort_by_cached_key(|entry| {
+            (entry.session.lock().no_evict, Reverse(entry.mailbox.waiting().1))
+        });
+        for entry in entries.iter().take_while(|_| !is_enough()) {
+            entry.mailbox.end(Ending::TooFarBehind);
+        }
+    }
+
+    pub fn entries(&self, id: Option<u64>) -> Vec<Arc<Entry>> {
+        let open = self.open.lock();
+        let entries = open.range(id.unwrap_or(0)..=id.unwrap_or(u64::MAX)).map(|(_, entry)| entry);
+        entries.filter(|entry| entry.mailbox.ending().is_none()).cloned().collect()
     }
 }
 
 impl Entry {
+    /// Whether it has waited this long for a request. One that expects messages is never idle.
+    pub fn is_idle_for(&self, limit: Duration) -> bool {
+        self.is_awaiting_input.load(Relaxed)
+            && self.idle() > limit
+            && self.mailbox.subscription_count() == 0
+            && !self.session.lock().is_monitor
+    }
+
+    pub fn set_awaiting_input(&self, is_awaiting: bool) {
+        self.is_awaiting_input.store(is_awaiting, Relaxed);
+        if is_awaiting {
+            self.touch(Instant::now());
+        }
+    }
+
+    fn idle(&self) -> Duration {
+        let active_at = Duration::from_millis(self.active_at_ms.load(Relaxed));
+        self.opened_at.elapsed().saturating_sub(active_at)
+    }
+
     pub fn touch(&self, now: Instant) {
         self.active_at_ms.store((now - self.opened_at).as_millis() as u64, Relaxed);
     }

@@ -42,15 +42,15 @@ impl Server {
                     notices = next => notices,
                 };
                 match notices {
-                    Some(notices) => self.deliver(group, notices).await,
+                    Some(notices) => self.deliver(notices, &feed).await,
                     None if leadership.is_deposed() => break,
                     None => {}
                 }
             }
             while let Some(notices) = feed.next(&leadership).await {
-                self.deliver(group, notices).await;
+                self.deliver(notices, &feed).await;
             }
-            self.note_leadership_end(group);
+            self.note_leadership_end(group).await;
         }
     }
 

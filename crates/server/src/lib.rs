@@ -20,14 +20,16 @@ pub use quorate_commands::SCRIPT_STACK_BYTES;
 pub use operating::default_memory_limit;
 use parking_lot::Mutex;
 use quorate_cluster::Node;
-use quorate_commands::Registry;
+use quorate_commands::{Registry, Switchboard};
 use quorate_replication::Listener;
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
+use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::clients::Clients;
 use crate::gate::Gate;
+use crate::messaging::Pause;
 use crate::operating::Operations;
 
 /// How long a node that has handed over goes on redirecting clients, so that they learn of it.
@@ -60,6 +62,10 @@ pub struct Server {
     node: Arc<Node>,
     password_digest: Option<[u8; 32]>,
     clients: Clients,
+    switchboard: Switchboard,
+    /// Held while `node.interest` is brought up to date with the switchboard.
+    interest_lock: Mutex<()>,
+    pause: watch::Sender<Option<Pause>>,
     gate: Gate,
     operations: Operations,
     started_at: Instant,
@@ -84,6 +90,9 @@ impl Server {
             node,
             password_digest: settings.password.map(|password| Sha256::digest(password).into()),
             clients: Clients::new(settings.max_clients),
+            switchboard: Switchboard::default(),
+            interest_lock: Mutex::default(),
+            pause: watch::Sender::new(None),
             gate: Gate::start(),
             started_at: Instant::now(),
             commands_processed: AtomicU64::new(0),
@@ -94,6 +103,7 @@ impl Server {
         });
         tokio::spawn(server.clone().follow_feeds());
         tokio::spawn(server.clone().operate());
+        server.start_messaging();
         let shared = server.clone();
         tokio::spawn(async move {
             loop {
@@ -114,6 +124,7 @@ impl Server {
         let answered = async {
             while self.busy_connections.load(Ordering::Relaxed) > 0
                 || self.clients.output_bytes() > 0
+                || self.node.is_relaying()
             {
                 sleep(Duration::from_millis(1)).await;
             }

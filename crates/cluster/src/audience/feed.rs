@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32};
 use parking_lot::Mutex;
 use quorate_keyspace::{EventClasses, Notice};
 use quorate_replication::{BatchNumber, Leadership};
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 
 /// Which notices a node's groups make.
 #[derive(Default)]
@@ -42,6 +42,8 @@ impl Interest {
 pub struct Feed {
     held: Mutex<VecDeque<(BatchNumber, Vec<Notice>)>>,
     arrivals: Notify,
+    /// The batch of the last notices that reached their listeners.
+    delivered: watch::Sender<BatchNumber>,
 }
 
 impl Feed {
@@ -62,10 +64,34 @@ impl Feed {
     }
 
     /// Gives the notices of its first batch once that commits, or `None` if it has none or that
-    /// batch does not commit in time. Dropping the future loses nothing.
+    /// batch does not commit in time. Dropping the future loses nothing. Once they are delivered,
+    /// the reader calls [`Feed::note_delivery`].
     pub async fn next(&self, leadership: &Leadership) -> Option<Vec<Notice>> {
         let batch = self.held.lock().front()?.0;
         let committed = leadership.settle(batch).await.committed();
-        Some(self.held.lock().pop_front_if(|_| batch <= committed)?.1)
+        let mut held = self.held.lock();
+        held.front_mut().filter(|_| batch <= committed).map(|first| std::mem::take(&mut first.1))
+    }
+
+    pub fn note_delivery(&self) {
+        let mut held = self.held.lock();
+        let Some(&(batch, _)) = held.front() else { return };
+        held.pop_front_if(|(_, later)| later.is_empty());
+        drop(held);
+        self.delivered.send_replace(batch);
+    }
+
+    /// Whether listeners have yet to hear of `batch`, or of one before it.
+    pub fn is_behind(&self, batch: BatchNumber) -> bool {
+        self.held.lock().front().is_some_and(|first| first.0 <= batch)
+            && *self.delivered.borrow() < batch
+    }
+
+    /// Waits until it is not behind `batch`, which has committed.
+    pub async fn catch_up(&self, batch: BatchNumber) {
+        let mut deliveries = self.delivered.subscribe();
+        while self.is_behind(batch) {
+            _ = deliveries.changed().await;
+        }
     }
 }

@@ -46,7 +46,7 @@ impl Audience {
         journal: &mut Journal,
         mut start: usize,
         open_batch: BatchNumber,
-        Caller { mut client, now }: Caller,
+        Caller { mut client, now, .. }: Caller,
     ) {
         let is_tracking = self.interest.is_tracking();
         let (mut ready, mut notices) = (VecDeque::new(), Vec::new());

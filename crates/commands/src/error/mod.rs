@@ -82,6 +82,8 @@ pub enum CommandError {
     DiskFull,
     #[error("OOM command not allowed when used memory > 'maxmemory'.")]
     OutOfMemory,
+    #[error("UNBLOCKED client unblocked via CLIENT UNBLOCK")]
+    Unblocked,
     #[error("ERR max number of clients reached")]
     MaxClients,
 

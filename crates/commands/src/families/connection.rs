@@ -1,5 +1,7 @@
 //! The handshake, and other commands about the connection that sends them.
 
+use std::time::Duration;
+
 use quorate_resp::Protocol;
 
 use super::client::client_name;
@@ -7,6 +9,7 @@ use super::prelude::*;
 use crate::REDIS_VERSION;
 use crate::args::integer;
 use crate::error::quote;
+use crate::session::Replies;
 use crate::table::Flag;
 
 const HANDSHAKE: &[Flag] = &[NoScript, Loading, Stale, Fast, NoAuth, AllowBusy];
@@ -28,11 +31,11 @@ pub(super) const COMMANDS: &[Command] = &Group::Connection.of([
         .doc("message", "Sends the message back."),
     Command::connection("select", Exactly(2), select).flags(TRIVIAL)
         .doc("index", "Accepts database 0, the only one."),
-    Command::connection("readonly", Exactly(1), accept).flags(TRIVIAL)
+    Command::connection("readonly", Exactly(1), readonly).flags(TRIVIAL)
         .doc("", "Permits reads from replicas. None are listed, so reads stay linearizable."),
-    Command::connection("readwrite", Exactly(1), accept).flags(TRIVIAL)
+    Command::connection("readwrite", Exactly(1), readonly).flags(TRIVIAL)
         .doc("", "Undoes READONLY."),
-    Command::connection("asking", Exactly(1), accept).flags(&[Fast])
+    Command::connection("asking", Exactly(1), asking).flags(&[Fast])
         .doc("", "Follows an ASK redirect. None is ever sent, so it has no effect."),
     Command::connection("wait", Exactly(3), wait).flags(&[Blocking]).tips(&[ToAllShards, Least])
         .doc("numreplicas timeout", "Tells how many followers hold every acknowledged write."),
@@ -68,13 +71,20 @@ fn hello(session: &mut Session, host: &dyn Host, mut args: Args, reply: &mut Rep
     }
     set_protocol(session, reply, protocol);
 
-    reply.map(7);
-    ["server", "redis", "version", REDIS_VERSION, "proto"].iter().for_each(|word| reply.bulk(word));
-    reply.integer(protocol.version().into());
-    reply.bulk("id");
-    reply.integer(session.id as i64);
-    ["mode", "cluster", "role", "master", "modules"].iter().for_each(|word| reply.bulk(word));
-    reply.array(0);
+    let id = session.id;
+    let greet = |reply: &mut Reply| {
+        reply.map(7);
+        ["server", "redis", "version", REDIS_VERSION, "proto"].iter().for_each(|it| reply.bulk(it));
+        reply.integer(protocol.version().into());
+        reply.bulk("id");
+        reply.integer(id as i64);
+        ["mode", "cluster", "role", "master", "modules"].iter().for_each(|it| reply.bulk(it));
+        reply.array(0);
+    };
+    // Mail in the old protocol must come first.
+    if !session.is_muted {
+        host.switchboard().answer(session, reply, greet);
+    }
     Ok(())
 }
 
@@ -97,16 +107,22 @@ fn check_credentials(host: &dyn Host, user: &[u8], password: &[u8]) -> Outcome {
 }
 
 fn set_protocol(session: &mut Session, reply: &mut Reply, protocol: Protocol) {
-    session.protocol = protocol;
+    session.mailbox.set_protocol(protocol);
     reply.set_protocol(protocol);
 }
 
 fn reset(session: &mut Session, host: &dyn Host, _: Args, reply: &mut Reply) -> Outcome {
+    host.switchboard().forget(session);
+    host.refresh_interest();
     // The library's name and version stay: a pooled connection keeps its library.
     session.name.clear();
     session.authenticated = !host.requires_password();
+    (session.no_touch, session.no_evict, session.is_readonly) = (false, false, false);
     set_protocol(session, reply, Protocol::Resp2);
-    reply.simple("RESET");
+    let was_off = std::mem::take(&mut session.replies) == Replies::Off;
+    if was_off || !session.is_muted {
+        host.switchboard().answer(session, reply, |reply| reply.simple("RESET"));
+    }
     Ok(())
 }
 
@@ -116,11 +132,16 @@ fn quit(session: &mut Session, _: &dyn Host, _: Args, reply: &mut Reply) -> Outc
     Ok(())
 }
 
-fn ping(_: &mut Session, _: &dyn Host, mut args: Args, reply: &mut Reply) -> Outcome {
-    match args.len() {
-        0 => reply.simple("PONG"),
-        1 => reply.bulk(args.bytes()?),
-        _ => return Err(args.wrong_arity()),
+fn ping(session: &mut Session, _: &dyn Host, mut args: Args, reply: &mut Reply) -> Outcome {
+    match (args.next(), args.len()) {
+        (_, 1..) => return Err(args.wrong_arity()),
+        (message, _) if session.is_only_listening() => {
+            reply.array(2);
+            reply.bulk("pong");
+            reply.bulk(message.unwrap_or_default());
+        }
+        (Some(message), _) => reply.bulk(message),
+        (None, _) => reply.simple("PONG"),
     }
     Ok(())
 }
@@ -138,15 +159,21 @@ fn select(_: &mut Session, _: &dyn Host, mut args: Args, reply: &mut Reply) -> O
     Ok(())
 }
 
-/// For a command that grants the server a permission which it never uses.
-fn accept(_: &mut Session, _: &dyn Host, _: Args, reply: &mut Reply) -> Outcome {
+/// Only `CLIENT LIST` shows the difference.
+fn readonly(session: &mut Session, _: &dyn Host, args: Args, reply: &mut Reply) -> Outcome {
+    session.is_readonly = args.command() == "readonly";
+    reply.ok();
+    Ok(())
+}
+
+fn asking(_: &mut Session, _: &dyn Host, _: Args, reply: &mut Reply) -> Outcome {
     reply.ok();
     Ok(())
 }
 
 fn wait(_: &mut Session, host: &dyn Host, mut args: Args, reply: &mut Reply) -> Outcome {
     args.integer()?;
-    check_timeout(args.bytes()?, host)?;
+    timeout(args.bytes()?, host)?;
     reply.count(synced_followers(host));
     Ok(())
 }
@@ -154,7 +181,7 @@ fn wait(_: &mut Session, host: &dyn Host, mut args: Args, reply: &mut Reply) -> 
 fn waitaof(_: &mut Session, host: &dyn Host, mut args: Args, reply: &mut Reply) -> Outcome {
     args.integer_in(0..=1)?;
     args.integer_in(0..=i64::MAX).map_err(|_| CommandError::NotPositive)?;
-    check_timeout(args.bytes()?, host)?;
+    timeout(args.bytes()?, host)?;
     reply.array(2);
     reply.integer(1);
     reply.count(synced_followers(host));
@@ -165,11 +192,10 @@ fn synced_followers(host: &dyn Host) -> usize {
     host.synced_copies().saturating_sub(1)
 }
 
-fn check_timeout(text: &[u8], host: &dyn Host) -> Outcome {
+/// Parses a number of milliseconds.
+pub(super) fn timeout(text: &[u8], host: &dyn Host) -> Result<Duration, CommandError> {
     let timeout_ms = integer(text, "timeout")?;
-    if timeout_ms < 0 {
-        return Err(CommandError::NegativeTimeout);
-    }
+    let duration = timeout_ms.try_into().or(Err(CommandError::NegativeTimeout))?;
     let end_ms = timeout_ms.checked_add(host.now().as_millis() as i64);
-    end_ms.map(drop).ok_or(CommandError::TimeoutOutOfRange)
+    end_ms.map(|_| Duration::from_millis(duration)).ok_or(CommandError::TimeoutOutOfRange)
 }

@@ -15,6 +15,7 @@ mod introspection;
 mod key;
 mod list;
 mod memory;
+mod monitoring;
 mod multi_pop;
 mod payload;
 mod picks;
@@ -46,8 +47,8 @@ pub(crate) const FAMILIES: &[&[&[Command]]] = &[
     sort::FILES,
     sorted_set::FILES,
     &[key::COMMANDS, expire::COMMANDS, scan::COMMANDS, transaction::COMMANDS],
-    &[connection::COMMANDS, client::COMMANDS],
     &[memory::COMMANDS, payload::COMMANDS],
+    &[connection::COMMANDS, client::COMMANDS, monitoring::COMMANDS],
     &[server::COMMANDS, info::COMMANDS, cluster::COMMANDS, introspection::COMMANDS],
 ];
 

@@ -52,10 +52,10 @@ pub trait Host: Messaging + Operating + Scripting {
 pub struct Client {
     /// A copy taken after the connection's latest `Handler::Connection` command.
     pub session: Session,
-    pub address: String,
     pub local_address: String,
     pub age: Duration,
     pub idle: Duration,
     /// Memory held by its input and output buffers.
     pub buffer_bytes: usize,
+    pub activity: Activity,
 }

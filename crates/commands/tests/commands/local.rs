@@ -29,6 +29,7 @@ pub struct FakeHost {
     pub synced_copies: usize,
     pub registry: Arc<Registry>,
     pub scripts: quorate_commands::Scripts,
+    pub switchboard: quorate_commands::Switchboard,
 }
 
 impl Local {
@@ -128,8 +129,8 @@ impl Host for FakeHost {
 
     fn clients(&self) -> Vec<Client> {
         let client = |id| Client {
-            session: Session::new(id, true),
-            address: format!("127.0.0.1:{}", 50_000 + id),
+            session: Session::new(id, true).at(&format!("127.0.0.1:{}", 50_000 + id)),
+            activity: Default::default(),
             local_address: "127.0.0.1:7000".into(),
             age: Duration::from_secs(5),
             idle: Duration::ZERO,

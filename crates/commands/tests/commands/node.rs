@@ -125,6 +125,7 @@ fn reports_carry_what_the_host_says() {
     local.run("CLIENT SETINFO LIB-NAME py");
     let list = local.run("CLIENT LIST").text();
     assert!(list.starts_with("id=1 addr=127.0.0.1:50001 ") && list.contains(" lib-name=py "));
+    let list = list.replace("cmd=client|list", "cmd=client|info");
     assert_eq!(list, local.run("CLIENT INFO").text() + &local.run("CLIENT LIST ID 2").text());
 
     local.host.now_ms = 12_345;

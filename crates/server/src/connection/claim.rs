@@ -6,8 +6,9 @@
 
 use std::sync::Arc;
 
-use quorate_cluster::Effect;
-use quorate_replication::{BatchNumber, Leadership, Outcome, Progress, Replica, Turn};
+use quorate_cluster::{Effect, Feed, SlotGroup};
+use quorate_replication::{BatchNumber, Leadership, Outcome, Progress, Replica, Turn, timing};
+use tokio::time::timeout;
 
 /// What one command's reply rests on.
 #[derive(Clone, Copy)]
@@ -30,6 +31,7 @@ pub(super) enum Verdict {
 pub(super) struct Claim {
     pub replica: Replica,
     pub leadership: Arc<Leadership>,
+    feed: Arc<Feed>,
     depends_on: BatchNumber,
     open_batch: BatchNumber,
     progress: Progress,
@@ -38,10 +40,11 @@ pub(super) struct Claim {
 }
 
 impl Claim {
-    pub fn new(replica: &Replica, turn: &Turn) -> Self {
+    pub fn new(replica: &Replica, turn: &mut Turn) -> Self {
         let (depends_on, open_batch, progress, led_through) = Default::default();
         let (replica, leadership) = (replica.clone(), turn.leadership().clone());
-        Self { replica, leadership, depends_on, open_batch, progress, led_through }
+        let feed = turn.machine::<SlotGroup>().feed();
+        Self { replica, leadership, feed, depends_on, open_batch, progress, led_through }
     }
 
     #[inline]
@@ -65,6 +68,11 @@ impl Claim {
         self.led_through = self.progress.committed();
         if self.led_through < self.depends_on {
             return false;
+        }
+        // A client that knows of a write must not find older data in its cache. This also keeps
+        // writers from running ahead of their notices.
+        if self.feed.is_behind(self.depends_on) {
+            _ = Box::pin(timeout(timing::HOLD, self.feed.catch_up(self.depends_on))).await;
         }
         if self.led_through < self.open_batch && self.replica.still_leads(&self.leadership).await {
             self.led_through = self.open_batch;

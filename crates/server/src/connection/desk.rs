@@ -17,6 +17,8 @@ pub(super) struct Desk {
     pub input: RequestBuffer,
     pub reply: Reply,
     pub session: Session,
+    /// Whether the copy of `session` that other connections see may be out of date.
+    pub has_changed_session: bool,
     pub queue: Queue,
     pub watches: Watches,
     /// The transaction of each `EXEC` that may yet run, or run again, by its place in the input.
@@ -28,7 +30,16 @@ pub(super) struct Desk {
 impl Desk {
     pub fn new(session: Session) -> Self {
         let (input, reply, queue, watches, executions, patience) = Default::default();
-        Self { input, reply, session, queue, watches, executions, patience }
+        Self {
+            input,
+            reply,
+            session,
+            has_changed_session: true,
+            queue,
+            watches,
+            executions,
+            patience,
+        }
     }
 
     pub fn capacity_bytes(&self) -> usize {
@@ -36,7 +47,8 @@ impl Desk {
     }
 
     pub fn caller(&self, server: &Server) -> Caller {
-        Caller { client: self.session.id, now: server.node.platform.world.now_ms() }
+        let Session { id: client, no_touch: leaves_no_trace, .. } = self.session;
+        Caller { client, now: server.node.platform.world.now_ms(), leaves_no_trace }
     }
 
     /// Drops what was kept for requests that are now answered.
@@ -70,7 +82,7 @@ impl Desk {
 
     /// Sends what a command has published and no batch holds back.
     pub fn publish(&mut self, server: &Server) {
-        self.session.outgoing.drain(..).for_each(|message| server.publish(message));
+        self.session.outgoing.drain(..).for_each(|message| _ = server.publish(message));
     }
 
     /// Runs `job` here, or on a worker if it would hold up the event loop.

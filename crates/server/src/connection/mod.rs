@@ -6,6 +6,7 @@
 mod blocked;
 mod claim;
 mod desk;
+mod mail;
 mod node_command;
 mod outbox;
 mod pass;
@@ -14,9 +15,12 @@ mod round;
 mod route;
 mod seat;
 mod transaction;
+mod waits;
 mod work;
 
+use std::future::poll_fn;
 use std::io;
+use std::ops::Range;
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -24,14 +28,13 @@ use std::task::Poll;
 use std::time::Duration;
 
 use futures::{FutureExt, pending, poll};
-use quorate_commands::CommandError;
+use quorate_commands::{CommandError, Ending, resolve};
 use quorate_replication::Socket;
 use quorate_resp::{Limits, Reply};
 use quorate_storage::HUGE_BYTES;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::{Instant, sleep, timeout};
 
-use self::blocked::{Blocked, Ending};
 use self::desk::Desk;
 use self::outbox::Outbox;
 use self::round::Round;
@@ -43,8 +46,6 @@ const MAX_PARSED_REQUESTS: usize = 1024;
 const MIN_READ_BYTES: usize = 1 << 10;
 /// The input buffer grows to this size for a client that keeps filling it.
 const STREAMING_READ_BYTES: usize = 32 << 10;
-/// A client that sends more than this while it is blocked is dropped.
-const MAX_BYTES_BEHIND_BLOCKED: usize = 1 << 30;
 /// A paused or closing connection is dropped after reading nothing for this long.
 const STALL_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -56,13 +57,18 @@ pub(crate) async fn serve(server: Arc<Server>, mut socket: Box<dyn Socket>, addr
         return;
     };
     let desk = Desk::new(entry.session.lock().clone());
-    let (outbox, round) = Default::default();
+    entry.mailbox.set_waker(poll_fn(|context| Poll::Ready(context.waker().clone())).await);
+    let (outbox, round, was_filled, unsent_mail_bytes) = Default::default();
     let mut connection =
-        Connection { server, socket, entry, desk, outbox, round, was_filled: false };
+        Connection { server, socket, entry, desk, outbox, round, was_filled, unsent_mail_bytes };
     if let Err(error) = connection.run().await {
         tracing::debug!(%error, "a client's connection ended");
     }
 
+    connection.entry.mailbox.end(Ending::Dismissed);
+    if connection.desk.session.is_listening() {
+        connection.leave_switchboard().await;
+    }
     connection.server.gate.pay_for_socket().await;
     let Connection { server, entry, desk, outbox, .. } = connection;
     server.clients.remove(&entry);
@@ -80,6 +86,8 @@ struct Connection {
     round: Round,
     /// Whether the last read took all the room that it was given.
     was_filled: bool,
+    /// At most this much of the outbox is mail.
+    unsent_mail_bytes: usize,
 }
 
 impl Connection {
@@ -93,19 +101,30 @@ impl Connection {
             if !self.desk.input.is_empty() {
                 self.answer_parsed().await?;
             } else if let Err(error) = parsed {
+                self.queue_mail()?;
                 self.desk.reply.error(error);
                 self.desk.session.closing = true;
             } else if !self.read().await? {
                 self.desk.session.closing = true;
             }
             if self.desk.session.closing {
-                self.send_replies()?;
+                self.send_output()?;
                 return self.close().await;
             }
         }
     }
 
+    async fn leave_switchboard(&mut self) {
+        let (server, is_slow) = (self.server.clone(), self.desk.session.has_many_subscriptions());
+        let leave = move |desk: &mut Desk| server.forget(&mut desk.session);
+        self.desk.work(&self.server, is_slow, leave).await;
+    }
+
     async fn close(&mut self) -> io::Result<()> {
+        if self.desk.session.is_listening() {
+            self.leave_switchboard().await;
+            self.queue_mail()?;
+        }
         self.send_until(|connection| connection.outbox.len() == 0).await?;
         self.socket.shutdown().await?;
         // Closing with input unread would reset the connection, and discard replies on their way.
@@ -129,16 +148,18 @@ impl Connection {
             }
             self.server.gate.pay(count - next, unpaid_bytes).await;
 
-            let now = Instant::now();
-            self.entry.touch(now);
-            self.server.busy_connections.fetch_add(1, Relaxed);
-            next = self.round.run(&self.server, &mut self.desk, next..count, now).await;
-            self.server.busy_connections.fetch_sub(1, Relaxed);
-            if let Some(blocked) = self.round.blocked.take() {
-                next += usize::from(Box::pin(self.wait_while_blocked(*blocked)).await?);
+            let mut requests = next..count;
+            if self.server.pause.borrow().is_some() {
+                requests = Box::pin(self.wait_while_paused(requests)).await?;
+            }
+            if !requests.is_empty() {
+                next = self.run_round(requests).await?;
             }
             unpaid_bytes = self.desk.reply.len();
             self.send_replies()?;
+            if self.desk.session.publishing_work > 0 {
+                Box::pin(self.server.pace_publisher(&mut self.desk.session)).await;
+            }
         }
         if unpaid_bytes > SMALL_BYTES {
             self.server.gate.pay(0, unpaid_bytes).await;
@@ -149,26 +170,39 @@ impl Connection {
         self.account()
     }
 
-    /// Goes on reading, so as to see the client leave. Gives whether the request is answered.
-    async fn wait_while_blocked(&mut self, mut blocked: Blocked) -> io::Result<bool> {
-        let ending = loop {
-            if self.desk.input.unparsed_bytes() > MAX_BYTES_BEHIND_BLOCKED {
-                return Err(io::ErrorKind::OutOfMemory.into());
-            }
-            self.make_room().await?;
-            tokio::select! {
-                biased;
-                ending = blocked.wait() => break ending,
-                is_open = self.fill() => if !is_open? {
-                    self.desk.session.closing = true;
-                    break Ending::Silent;
-                },
-            }
-        };
+    /// Leaves the replies unsent, and gives the first request that has none.
+    #[inline]
+    async fn run_round(&mut self, mut requests: Range<usize>) -> io::Result<usize> {
+        self.check_ending()?;
+        self.queue_mail()?;
+        let (terms, first, now) = (self.desk.session.begin_round(), requests.start, Instant::now());
+        if terms.is_single {
+            requests.end = first + 1;
+        }
+        self.entry.touch(now);
         self.server.busy_connections.fetch_add(1, Relaxed);
-        let is_answered = blocked.finish(ending, &mut self.desk).await;
+        let mut next = self.round.run(&self.server, &mut self.desk, requests, now).await;
         self.server.busy_connections.fetch_sub(1, Relaxed);
-        Ok(is_answered)
+        self.server.show_commands(&self.desk.session);
+
+        let last = resolve(self.desk.input.get(first.max(next.saturating_sub(1)))).ok();
+        self.entry.activity.lock().note_round(last, next - first);
+        if let Some(blocked) = self.round.blocked.take()
+            && Box::pin(self.wait_while_blocked(*blocked)).await?
+        {
+            self.entry.activity.lock().commands += 1;
+            next += 1;
+        }
+        if next > first {
+            self.desk.session.end_round(last);
+        }
+        if std::mem::take(&mut self.desk.has_changed_session) {
+            self.entry.session.lock().clone_from(&self.desk.session);
+        }
+        if terms.is_muted {
+            self.desk.reply.bytes_mut().clear();
+        }
+        Ok(next)
     }
 
     /// Strangers get no share of the node's room for unsent replies.
@@ -178,7 +212,8 @@ impl Connection {
             && (self.desk.session.authenticated || unsent <= SMALL_BYTES)
     }
 
-    fn account(&self) -> io::Result<()> {
+    fn account(&mut self) -> io::Result<()> {
+        self.account_for_mail();
         let unsent = self.outbox.len();
         if self.server.clients.account(&self.entry, self.desk.capacity_bytes() + unsent, unsent) {
             return Ok(());
@@ -190,12 +225,21 @@ impl Connection {
         Err(io::ErrorKind::OutOfMemory.into())
     }
 
-    /// Writes what the socket takes at once, and queues the rest.
+    /// Sends the replies, and with them some mail. A write's own invalidations thus come with its reply.
     fn send_replies(&mut self) -> io::Result<()> {
+        if self.can_send_mail() {
+            self.take_mail(SMALL_BYTES);
+        }
+        self.send_output()
+    }
+
+    /// Writes what the socket takes at once, and queues the rest.
+    fn send_output(&mut self) -> io::Result<()> {
         let replies = self.desk.reply.bytes_mut();
         let mut sent = 0;
         if self.outbox.len() == 0 && !replies.is_empty() && replies.len() <= HUGE_BYTES {
             sent = self.socket.write(replies).now_or_never().transpose()?.unwrap_or(0);
+            self.entry.activity.lock().sent_bytes += sent as u64;
         }
         self.outbox.take(replies, sent);
         self.account()
@@ -203,7 +247,11 @@ impl Connection {
 
     async fn send_until(&mut self, is_done: impl Fn(&Self) -> bool) -> io::Result<()> {
         while !is_done(self) {
-            let sent = timeout(STALL_TIMEOUT, self.socket.write(self.outbox.front())).await;
+            let sent = tokio::select! {
+                biased;
+                () = mail::until_ended(&self.entry.mailbox) => return self.check_ending(),
+                sent = timeout(STALL_TIMEOUT, self.socket.write(self.outbox.front())) => sent,
+            };
             self.note_sent(sent.map_err(|_| self.stalled())??).await?;
         }
         Ok(())
@@ -211,6 +259,9 @@ impl Connection {
 
     /// Sends what the socket takes now, and has the task woken when it takes more.
     async fn send_ready(&mut self) -> io::Result<()> {
+        if self.can_send_mail() {
+            Box::pin(self.send_mail()).await?;
+        }
         while self.outbox.len() > 0
             && let Poll::Ready(sent) = poll!(pin!(self.socket.write(self.outbox.front())))
         {
@@ -231,6 +282,8 @@ impl Connection {
         if let Some(done) = self.outbox.advance(bytes).filter(|done| done.capacity() > HUGE_BYTES) {
             self.server.node.platform.workers.spawn(Box::new(move || drop(done)));
         }
+        self.entry.activity.lock().sent_bytes += bytes as u64;
+        self.entry.touch(Instant::now());
         self.server.gate.pay(0, bytes).await;
         self.account()
     }
@@ -238,7 +291,11 @@ impl Connection {
     /// Waits for input, and sends queued replies meanwhile. Gives false at the end of the input.
     async fn read(&mut self) -> io::Result<bool> {
         self.make_room().await?;
-        self.fill().await
+        self.entry.activity.lock().unparsed_bytes = self.desk.input.unparsed_bytes();
+        self.entry.set_awaiting_input(true);
+        let is_open = self.fill().await;
+        self.entry.set_awaiting_input(false);
+        is_open
     }
 
     /// The same, once there is room. Dropping the future loses nothing.
@@ -247,6 +304,10 @@ impl Connection {
             self.send_ready().await?;
             let input = self.desk.input.bytes_mut();
             let Poll::Ready(bytes) = poll!(pin!(self.socket.read_buf(input))) else {
+                self.check_ending()?;
+                if self.can_send_mail() {
+                    continue;
+                }
                 self.wait_for_socket().await?;
                 // Thousands of connections can wake at once, so each pays before its system call.
                 self.server.gate.pay(0, 0).await;
@@ -254,6 +315,7 @@ impl Connection {
             };
             let bytes = bytes?;
             self.was_filled = input.len() == input.capacity();
+            self.entry.activity.lock().note_read(bytes);
             if bytes >= STREAMING_READ_BYTES / 2 {
                 self.server.gate.pay(0, bytes).await;
             }

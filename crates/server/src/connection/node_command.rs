@@ -114,8 +114,8 @@ impl Work {
 
         let may_write = self.may_write();
         let has_written = may_write && ended.iter().any(|(_, effect)| effect.changed_data);
-        let judge = |(replica, (turn, effect)): (&&Replica, (Turn, _))| {
-            Claim::new(replica, &turn).judge_alone(effect, may_write)
+        let judge = |(replica, (mut turn, effect)): (&&Replica, (Turn, _))| {
+            Claim::new(replica, &mut turn).judge_alone(effect, may_write)
         };
         let verdicts: Vec<_> = replicas.iter().zip(ended).map(judge).collect();
         Ok(Some(Attempt { verdicts: join_all(verdicts).await, has_written }))

@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use quorate_cluster::Effect;
 use quorate_commands::{
-    Budget, Command, CommandError, ConnectionHandler, Cost, Deferral, Handler, Messaging, Wait,
-    resolve,
+    Budget, Command, CommandError, ConnectionHandler, Deferral, Handler, Messaging, Wait, resolve,
 };
 use quorate_keyspace::Slot;
 use quorate_resp::Request;
@@ -167,7 +166,8 @@ impl<'a> Pass<'a> {
         handler: ConnectionHandler,
         index: usize,
     ) {
-        let is_slow = command.cost == Cost::Unbounded || is_large(self.desk.input.get(index));
+        let request = self.desk.input.get(index);
+        let is_slow = self.desk.session.takes_long(command, request) || is_large(request);
         if command.ends_transaction() {
             self.desk.unwatch();
         }
@@ -178,7 +178,7 @@ impl<'a> Pass<'a> {
             desk.observe(&server, command, index, since);
         };
         self.desk.work(self.server, is_slow, run).await;
-        self.server.clients.update(&self.desk.session);
+        self.desk.has_changed_session = true;
         self.desk.publish(self.server);
     }
 

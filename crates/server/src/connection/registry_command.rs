@@ -40,6 +40,7 @@ impl Pass<'_> {
                 Ok(node.replace_entries(registry.version, registry.entries).await)
             };
             if replaced == Ok(Replaced::Done) {
+                self.server.apply_settings();
                 self.desk.observe(self.server, command, index, since);
                 return Ok(());
             }

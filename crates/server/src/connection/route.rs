@@ -84,7 +84,7 @@ impl<'a> Pass<'a> {
                 continue;
             }
             let claim = known.unwrap_or_else(|| {
-                claims.push(Claim::new(replica, &turn));
+                claims.push(Claim::new(replica, &mut turn));
                 claims.len() - 1
             });
             let room = may_write.then(|| self.server.make_room(replica, &mut turn));

@@ -105,6 +105,7 @@ impl Pass<'_> {
             |_: &Command, slot: Option<Slot>| slot.map_or(Ok(()), |it| check_route(server, it));
         let (request, resolved) = (desk.input.get(index), command.as_ref().ok().copied());
         let since = desk.begin_observing(server, false);
+        desk.has_changed_session = true;
         match desk.queue.admit(&mut desk.session, request, command, check, &mut desk.reply) {
             Admission::Run(command) => return Some(command),
             Admission::Execute(command, transaction) => {

@@ -157,9 +157,6 @@ impl Running {
             self.advance(desk, false);
         }
         desk.observe(&self.server, self.work.command, self.work.request, self.observed_since);
-        if self.work.execution.as_ref().is_some_and(|it| it.transaction.may_change_session()) {
-            self.server.clients.update(&desk.session);
-        }
         let Some(error) = self.undone_by else {
             desk.publish(&self.server);
             return self.groups.finish(self.caller);

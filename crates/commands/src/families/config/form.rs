@@ -2,10 +2,12 @@
 
 use quorate_resp::parse_integer;
 
+use crate::Notifications;
+
 /// A value that its setting's form has accepted.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Value {
-    /// As `CONFIG GET` gives it, and as the registry holds it.
+    /// As the registry holds it.
     pub(super) text: String,
     /// The number itself, or the position of a choice.
     pub(super) number: i128,
@@ -18,6 +20,8 @@ pub(super) enum Form {
     Bytes(u64),
     YesOrNo,
     OneOf(&'static [&'static str]),
+    /// The letters of [`Notifications`].
+    EventLetters,
     /// Tells clients what a node always does. Only its own value can be set.
     Fixed(&'static str),
     /// Chosen when a node starts.
@@ -25,6 +29,14 @@ pub(super) enum Form {
 }
 
 impl Form {
+    /// As `CONFIG GET` gives it.
+    pub(super) fn show(self, value: Value) -> String {
+        match self {
+            Self::EventLetters => Notifications(value.number as u32).to_string(),
+            _ => value.text,
+        }
+    }
+
     /// The error is the reason that the client is given.
     pub(super) fn parse(self, text: &[u8]) -> Result<Value, String> {
         let within = |number: i128, least: i128, most: i128| match (least..=most).contains(&number)
@@ -48,6 +60,9 @@ impl Form {
             Self::OneOf(words) => choose(words, text).ok_or_else(|| {
                 format!("argument(s) must be one of the following: {}", words.join(", "))
             }),
+            Self::EventLetters => Notifications::parse(text)
+                .map(|it| Value { text: it.letters().collect(), number: it.0.into() })
+                .ok_or("Invalid event class character. Use 'Ag$lshzxeKEtmdnocaSTIV'.".into()),
             Self::Fixed(value) => {
                 choose(&[value], text).ok_or_else(|| format!("it is always '{value}' in Quorate"))
             }

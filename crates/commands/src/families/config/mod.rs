@@ -42,7 +42,7 @@ fn get(_: &mut Session, host: &dyn Host, args: Args, reply: &mut Reply) -> Outco
         let own = own.iter().find(|(name, _)| *name == setting.names[0]);
         match own.filter(|_| setting.stored(&registry).is_none()) {
             Some((_, value)) => value.clone(),
-            None => setting.value(&registry).text,
+            None => setting.form.show(setting.value(&registry)),
         }
     };
 

@@ -6,7 +6,7 @@ use quorate_keyspace::{Policy, Ranking};
 
 use super::form::Form::{self, *};
 use super::form::Value;
-use crate::Registry;
+use crate::{Notifications, Registry};
 
 /// Where the registry holds what `CONFIG SET` was given.
 pub(super) const PREFIX: &str = "config/";
@@ -27,6 +27,7 @@ pub struct Config {
     pub eviction: Policy,
     /// How long a client may be idle.
     pub timeout: Option<Duration>,
+    pub notifications: Notifications,
 }
 
 impl Config {
@@ -143,6 +144,8 @@ pub(super) const SETTINGS: &[Setting] = &[
         |config, value| config.tracking_table_max_keys = value.number as usize),
     live(&["busy-reply-threshold", "lua-time-limit"], COUNT, "5000",
         |config, value| config.busy_reply_threshold = Duration::from_millis(value.number as u64)),
+    live(&["notify-keyspace-events"], EventLetters, "",
+        |config, value| config.notifications = Notifications(value.number as u32)),
     live(&["timeout"], Integer(0, INT), "0",
         |config, value| config.timeout = above_zero(value).map(Duration::from_secs)),
     live(&["maxmemory"], Bytes(u64::MAX), "0",
@@ -190,7 +193,6 @@ pub(super) const SETTINGS: &[Setting] = &[
     fixed(&["cluster-require-full-coverage"], "no"),
     fixed(&["latency-monitor-threshold"], "0"),
     fixed(&["maxmemory-clients"], "0"),
-    fixed(&["notify-keyspace-events"], ""),
     fixed(&["proto-max-bulk-len"], "536870912"),
     fixed(&["replica-read-only", "slave-read-only"], "yes"),
     fixed(&["save"], ""),

@@ -1,11 +1,31 @@
 use std::time::Duration;
 
-use quorate_commands::{Command, Messaging, Origin, Session};
+use quorate_commands::{Command, Messaging, Origin, Paused, Session, Switchboard, Unblocking};
+use quorate_keyspace::Slot;
 use quorate_resp::Request;
 
 use crate::local::FakeHost;
 
+/// The host of one connection, which nothing holds, blocks or watches.
 impl Messaging for FakeHost {
+    fn switchboard(&self) -> &Switchboard {
+        &self.switchboard
+    }
+
+    fn refresh_interest(&self) {}
+
+    fn serves(&self, _: Slot) -> bool {
+        true
+    }
+
+    fn pause(&self, _: Paused, _: Duration) {}
+
+    fn unpause(&self) {}
+
+    fn unblock(&self, _: u64, _: Unblocking) -> bool {
+        false
+    }
+
     fn is_observing(&self, _: &Session) -> bool {
         false
     }
