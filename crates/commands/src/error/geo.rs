@@ -19,7 +19,7 @@ pub enum GeoError {
     #[error("ERR {0} is not compatible with WITHDIST, WITHHASH and WITHCOORD options")]
     StoreWithDetails(&'static str),
     #[error("ERR exactly one of FROMMEMBER or FROMLONLAT can be specified for {0}")]
-    NoCentre(&'static str),
+    NoCentre(Box<str>),
     #[error("ERR exactly one of BYRADIUS and BYBOX can be specified for {0}")]
-    NoShape(&'static str),
+    NoShape(Box<str>),
 }

@@ -4,7 +4,7 @@ use super::area::{Area, Shape};
 use super::position::position;
 use super::{Point, Unit, point};
 use crate::double;
-use crate::error::GeoError;
+use crate::error::{GeoError, quote};
 use crate::families::prelude::*;
 use crate::families::sorted_set::Members;
 
@@ -65,7 +65,7 @@ impl<'a> Query<'a> {
         while let Some(option) = args.keyword() {
             query.parse_option(option.upper(), &mut args, form, set)?;
         }
-        query.check(form, args.command())?;
+        query.check(form, args.request().get(0))?;
         if query.count.is_some() && !query.takes_any {
             query.is_nearest_first.get_or_insert(true);
         }
@@ -134,15 +134,15 @@ impl<'a> Query<'a> {
         Ok(())
     }
 
-    fn check(&self, form: Form, command: &'static str) -> Result<(), GeoError> {
+    fn check(&self, form: Form, name_as_sent: &[u8]) -> Result<(), GeoError> {
         let is_radius = matches!(form, Form::Radius { .. });
         if self.destination.is_some() && self.details() > 0 {
             let subject = if is_radius { "STORE option in GEORADIUS" } else { "GEOSEARCHSTORE" };
             Err(GeoError::StoreWithDetails(subject))
         } else if self.centre.is_none() {
-            Err(GeoError::NoCentre(command))
+            Err(GeoError::NoCentre(quote(name_as_sent)))
         } else if self.shape.is_none() && !is_radius {
-            Err(GeoError::NoShape(command))
+            Err(GeoError::NoShape(quote(name_as_sent)))
         } else if self.takes_any && self.count.is_none() {
             Err(GeoError::AnyWithoutCount)
         } else {
