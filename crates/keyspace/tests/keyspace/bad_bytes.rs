@@ -23,7 +23,7 @@ fn varied_leader() -> Leader {
     leader
 }
 
-fn damage(rng: &mut Rng, bytes: &mut Vec<u8>) {
+pub fn damage(rng: &mut Rng, bytes: &mut Vec<u8>) {
     // Headers lie near the ends, so those get most of the damage.
     let at = match rng.u8(..3) {
         0 => rng.usize(..bytes.len().min(40)),

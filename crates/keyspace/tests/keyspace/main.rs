@@ -6,6 +6,7 @@ mod hashes;
 mod leader;
 mod model;
 mod scan;
+mod sequences;
 mod sets;
 mod slots;
 mod snapshots;

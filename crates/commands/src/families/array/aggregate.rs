@@ -15,7 +15,7 @@ use crate::{Budget, double};
 #[rustfmt::skip]
 pub(crate) const COMMANDS: &[Command] = &Group::Array.of([
     Command::read("arop", AtLeast(5), &[Read.at(1)], arop).cost(Cost::Value)
-        .doc("key start end SUM|MIN|MAX|AND|OR|XOR|<MATCH value>|USED",
+        .doc("key start end <SUM|MIN|MAX|AND|OR|XOR|MATCH value|USED>",
              "Combines or counts the values in a range of an array."),
 ]);
 

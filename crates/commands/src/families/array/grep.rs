@@ -12,7 +12,7 @@ use crate::{Budget, glob};
 #[rustfmt::skip]
 pub(crate) const COMMANDS: &[Command] = &Group::Array.of([
     Command::read("argrep", AtLeast(6), &[Read.at(1)], argrep).cost(Cost::Value)
-        .doc("key start end <<EXACT string>|<MATCH string>|<GLOB pattern>|<RE pattern>>... \
+        .doc("key start end <EXACT string|MATCH string|GLOB pattern|RE pattern>... \
               [AND|OR] [LIMIT limit] [WITHVALUES] [NOCASE]",
              "Gives the indexes in a range whose values match."),
 ]);

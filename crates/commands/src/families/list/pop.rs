@@ -27,17 +27,17 @@ pub(crate) const COMMANDS: &[Command] = &Group::List.of([
         .flags(&[Blocking]).cost(Cost::Value)
         .doc("key... timeout", "Takes the back element of the first list that has one, or waits."),
     Command::write("lmpop", AtLeast(4), &[ReadAndDelete.counted(1)], lmpop).cost(Cost::Value)
-        .doc("numkeys key... LEFT|RIGHT [COUNT count]",
+        .doc("numkeys key... <LEFT|RIGHT> [COUNT count]",
              "Takes elements from the first list that has some."),
     Command::write("blmpop", AtLeast(5), &[ReadAndDelete.counted(1).from(2)], blmpop)
         .flags(&[Blocking]).cost(Cost::Value)
-        .doc("timeout numkeys key... LEFT|RIGHT [COUNT count]",
+        .doc("timeout numkeys key... <LEFT|RIGHT> [COUNT count]",
              "Takes elements from the first list that has some, or waits."),
     Command::write("lmove", Exactly(5), MOVED, lmove).flags(&[DenyOom]).cost(Cost::Value)
-        .doc("source destination LEFT|RIGHT LEFT|RIGHT",
+        .doc("source destination <LEFT|RIGHT> <LEFT|RIGHT>",
              "Moves an element from an end of one list to an end of another."),
     Command::write("blmove", Exactly(6), MOVED, blmove).flags(&[DenyOom, Blocking]).cost(Cost::Value)
-        .doc("source destination LEFT|RIGHT LEFT|RIGHT timeout",
+        .doc("source destination <LEFT|RIGHT> <LEFT|RIGHT> timeout",
              "Moves an element from an end of one list to an end of another, or waits."),
     Command::write("rpoplpush", Exactly(3), MOVED, rpoplpush).flags(&[DenyOom]).cost(Cost::Value)
         .doc("source destination", "An old form of LMOVE with RIGHT and LEFT."),

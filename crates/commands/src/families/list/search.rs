@@ -15,7 +15,7 @@ pub(crate) const COMMANDS: &[Command] = &Group::List.of([
         .doc("key element [RANK rank] [COUNT num-matches] [MAXLEN len]",
              "Gives the indexes at which a list has an element."),
     Command::write("linsert", Exactly(5), &[Extend.at(1)], linsert).flags(&[DenyOom]).cost(Cost::Value)
-        .doc("key BEFORE|AFTER pivot element", "Adds an element beside the first match of another."),
+        .doc("key <BEFORE|AFTER> pivot element", "Adds an element beside the first match of another."),
     Command::write("lrem", Exactly(4), &[CheckAndDelete.at(1)], lrem).cost(Cost::Value)
         .doc("key count element", "Removes matches of an element, from the front or the back."),
 ]);
