@@ -16,10 +16,10 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 pub use admin::serve_admin;
-pub use quorate_commands::SCRIPT_STACK_BYTES;
 pub use operating::default_memory_limit;
 use parking_lot::Mutex;
 use quorate_cluster::Node;
+pub use quorate_commands::SCRIPT_STACK_BYTES;
 use quorate_commands::{Registry, Switchboard};
 use quorate_replication::Listener;
 use sha2::{Digest, Sha256};

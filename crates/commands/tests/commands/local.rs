@@ -16,7 +16,7 @@ const SEED: u64 = 7;
 pub struct Local {
     pub host: FakeHost,
     pub session: Session,
-    keyspace: Keyspace,
+    pub keyspace: Keyspace,
     journal: Journal,
     reply: Reply,
 }

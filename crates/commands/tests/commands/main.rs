@@ -7,10 +7,12 @@ mod fuzz;
 mod host;
 mod local;
 mod node;
+mod payloads;
 mod redis;
 mod stories;
 mod table;
 mod uniform_picks;
+mod usage;
 
 use frame::Frame;
 use quorate_resp::{Limits, Request, RequestBuffer, encode_request};

@@ -1,6 +1,7 @@
 //! The keyspace through its public interface. Every random test is seeded.
 
 mod bad_bytes;
+mod eviction;
 mod expiry;
 mod hashes;
 mod leader;
