@@ -28,6 +28,7 @@ mod sort;
 mod sorted_set;
 mod string;
 mod transaction;
+mod weight;
 
 use crate::Command;
 

@@ -234,8 +234,10 @@ impl Table {
     pub fn edit_spilled(&mut self, place: Place, edit: impl FnOnce(&mut Value) -> bool) -> Place {
         self.totals -= Totals::of(&self.entry(place));
         self.edit(place.chunk, |chunk| chunk.edit_spilled(place.index, edit));
-        self.totals += Totals::of(&self.entry(place));
-        self.note_due(place.chunk, self.entry(place).due());
+        let entry = self.entry(place);
+        let (totals, due) = (Totals::of(&entry), entry.due());
+        self.totals += totals;
+        self.note_due(place.chunk, due);
         if !self.chunks[place.chunk].should_split() {
             return place;
         }

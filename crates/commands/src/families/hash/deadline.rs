@@ -6,7 +6,7 @@ use quorate_types::hash::Hash;
 
 use super::options::{self, ExpireOptions, GetOptions};
 use super::write::delete;
-use super::{check_values_fit, reply_value, with_fields};
+use super::{afford_values, reply_value, with_fields};
 use crate::deadline::TimeForm;
 use crate::families::prelude::*;
 
@@ -166,12 +166,12 @@ fn persist(hash: &mut Editor<Hash>, name: &[u8]) -> i64 {
 }
 
 fn hgetex(view: &mut View, mut args: Args, reply: &mut Reply) -> Outcome {
-    let (key, mut budget, now) = (args.bytes()?, args.budget(), view.now());
+    let (key, now) = (args.bytes()?, view.now());
     view.edit(key, "hexpire", |hash: &mut Editor<Hash>| {
-        let GetOptions { names, expiry } = GetOptions::parse(args, now)?;
-        budget.spend(names.len())?;
+        let GetOptions { names, expiry } = GetOptions::parse(args.clone(), now)?;
+        args.budget().spend(names.len())?;
         hash.expire_among(names.clone(), now);
-        check_values_fit(hash.get(), names.clone())?;
+        afford_values(hash.get(), names.clone(), args.budget())?;
         reply.array(names.len());
         for name in names {
             let field = hash.get().get(name);

@@ -13,6 +13,8 @@ use quorate_types::hash::{Field, Hash};
 use quorate_types::{Editor, Ref};
 
 use super::prelude::*;
+use super::weight;
+use crate::Budget;
 
 pub(super) const FILES: &[&[Command]] = &[read::COMMANDS, write::COMMANDS, deadline::COMMANDS];
 
@@ -56,17 +58,23 @@ fn reply_value(field: Option<Field>, reply: &mut Reply) {
     }
 }
 
-/// Refuses, before any change, to change fields whose values could not then be shown.
-fn check_values_fit<'n>(
+fn value_len(field: Option<Field>) -> usize {
+    field.map_or(0, |field| field.value().len())
+}
+
+/// Pays for showing the values of fields, and checks that they fit a reply, before any is changed.
+fn afford_values<'n>(
     hash: Ref<Hash>,
-    names: impl ExactSizeIterator<Item = &'n [u8]>,
+    names: impl Iterator<Item = &'n [u8]>,
+    mut budget: Budget,
 ) -> Outcome {
     const FRAMING_BYTES: usize = 16;
-    let shown_bytes = |name| FRAMING_BYTES + hash.get(name).map_or(0, |field| field.value().len());
-    if names.len() > 1 && names.map(shown_bytes).sum::<usize>() > MAX_REPLY_BYTES {
-        return Err(CommandError::ReplyTooLarge);
+    let mut reply_bytes = 0;
+    for len in names.map(|name| value_len(hash.get(name))) {
+        budget.spend(weight::of_element(len))?;
+        reply_bytes += FRAMING_BYTES + len;
     }
-    Ok(())
+    if reply_bytes > MAX_REPLY_BYTES { Err(CommandError::ReplyTooLarge) } else { Ok(()) }
 }
 
 /// Arguments two at a time.

@@ -28,20 +28,20 @@ pub(super) fn only_fields(mut args: Args) -> Result<Args, HashError> {
 /// Which fields `HEXPIRE` gives a deadline.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Condition {
-    IfNone,
-    IfSome,
-    IfLater,
-    IfSooner,
+    WithoutDeadline,
+    WithDeadline,
+    ToLater,
+    ToSooner,
 }
 
 impl Condition {
     /// Having no deadline counts as later than any.
     pub fn allows(self, old: Option<UnixMillis>, new: UnixMillis) -> bool {
         match self {
-            Self::IfNone => old.is_none(),
-            Self::IfSome => old.is_some(),
-            Self::IfLater => old.is_some_and(|old| new > old),
-            Self::IfSooner => old.is_none_or(|old| new < old),
+            Self::WithoutDeadline => old.is_none(),
+            Self::WithDeadline => old.is_some(),
+            Self::ToLater => old.is_some_and(|old| new > old),
+            Self::ToSooner => old.is_none_or(|old| new < old),
         }
     }
 }
@@ -67,10 +67,10 @@ impl<'a> ExpireOptions<'a> {
         };
         let names = fields_among_options(args, count, |word, _| {
             let stated = match word.upper() {
-                b"NX" => Condition::IfNone,
-                b"XX" => Condition::IfSome,
-                b"GT" => Condition::IfLater,
-                b"LT" => Condition::IfSooner,
+                b"NX" => Condition::WithoutDeadline,
+                b"XX" => Condition::WithDeadline,
+                b"GT" => Condition::ToLater,
+                b"LT" => Condition::ToSooner,
                 _ => return Err(unknown(word)),
             };
             is_mixed |= condition.replace(stated).is_some_and(|earlier| earlier != stated);

@@ -3,10 +3,11 @@
 use quorate_types::hash::{Field, Hash};
 use quorate_types::{Collection, Editor, Ref};
 
-use super::{reply_value, with_fields, with_hash};
+use super::{reply_value, value_len, with_fields, with_hash};
 use crate::families::picks::{Picks, Population};
 use crate::families::prelude::*;
 use crate::families::scan::Scan;
+use crate::families::weight;
 
 #[rustfmt::skip]
 pub(super) const COMMANDS: &[Command] = &Group::Hash.of([
@@ -42,12 +43,16 @@ fn hget(view: &mut View, mut args: Args, reply: &mut Reply) -> Outcome {
 }
 
 fn hmget(view: &mut View, mut args: Args, reply: &mut Reply) -> Outcome {
-    let key = args.bytes()?;
+    let (key, mut budget) = (args.bytes()?, args.budget());
     args.budget().spend(args.len())?;
     with_fields(view, key, args.clone(), |hash| {
         reply.array(args.len());
-        args.for_each(|name| reply_value(hash.get(name), reply));
-    })
+        for field in args.map(|name| hash.get(name)) {
+            budget.spend(weight::of_element(value_len(field)))?;
+            reply_value(field, reply);
+        }
+        Ok(())
+    })?
 }
 
 fn hexists(view: &mut View, mut args: Args, reply: &mut Reply) -> Outcome {
@@ -57,9 +62,7 @@ fn hexists(view: &mut View, mut args: Args, reply: &mut Reply) -> Outcome {
 
 fn hstrlen(view: &mut View, mut args: Args, reply: &mut Reply) -> Outcome {
     let (key, name) = (args.bytes()?, args.bytes()?);
-    with_fields(view, key, [name], |hash| {
-        reply.count(hash.get(name).map_or(0, |field| field.value().len()));
-    })
+    with_fields(view, key, [name], |hash| reply.count(value_len(hash.get(name))))
 }
 
 /// It takes constant time, so in a big hash it may count expired fields that are yet to be swept.
@@ -97,7 +100,7 @@ fn show_all(
     };
     with_hash(view, key, expire, |hash| {
         let len = hash.len();
-        args.budget().spend(len)?;
+        args.budget().spend(weight::of_elements(hash, len, len))?;
         begin(reply, len);
         hash.iter().for_each(|field| show(field, reply));
         Ok(())
@@ -107,7 +110,8 @@ fn show_all(
 fn hscan(view: &mut View, args: Args, reply: &mut Reply) -> Outcome {
     let (key, mut budget, now) = (args.clone().bytes()?, args.budget(), view.now());
     let (scan, hash) = Scan::of::<Hash>(view, args)?;
-    budget.spend(scan.count.min(hash.len()))?;
+    let len = hash.len();
+    budget.spend(weight::of_elements(hash, len, scan.count.min(len)))?;
 
     let mut expired = Vec::new();
     scan.answer(reply, |reply| {
@@ -135,8 +139,9 @@ fn hrandfield(view: &mut View, mut args: Args, reply: &mut Reply) -> Outcome {
     let (start, mut drawn) = (reply.len(), 0);
     loop {
         let hash = view.read::<Hash>(key)?.unwrap_or_default();
-        let count = picks.map_or(1, |picks| picks.count(hash.len()));
-        budget.spend(count)?;
+        let len = hash.len();
+        let count = picks.map_or(1, |picks| picks.count(len));
+        budget.spend(weight::of_elements(hash, len, count))?;
         let mut expired = Vec::new();
         answer_picks(hash, picks, reply, |field| {
             expired.extend(field.is_expired(now).then(|| field.name.to_vec()));
@@ -147,7 +152,6 @@ fn hrandfield(view: &mut View, mut args: Args, reply: &mut Reply) -> Outcome {
         reply.bytes_mut().truncate(start);
         drawn += count;
         view.edit(key, "hexpired", |hash: &mut Editor<Hash>| {
-            let len = hash.get().len();
             if drawn > len / FIELDS_PER_PICK {
                 return budget.spend(len).map(|()| hash.expire_all(now));
             }

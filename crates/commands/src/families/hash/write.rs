@@ -10,7 +10,7 @@ use quorate_types::hash::Hash;
 use rustc_apfloat::Float;
 
 use super::options::{self, SetOptions};
-use super::{check_values_fit, pairs, reply_value};
+use super::{afford_values, pairs, reply_value};
 use crate::error::HashError;
 use crate::families::prelude::*;
 use crate::long_double::{self, MAX_FLOAT_BYTES};
@@ -176,7 +176,7 @@ fn hgetdel(view: &mut View, mut args: Args, reply: &mut Reply) -> Outcome {
         let names = options::only_fields(args)?;
         names.budget().spend(names.len())?;
         hash.expire_among(names.clone(), now);
-        check_values_fit(hash.get(), names.clone())?;
+        afford_values(hash.get(), names.clone(), names.budget())?;
         reply.array(names.len());
         for name in names {
             reply_value(hash.get().get(name), reply);

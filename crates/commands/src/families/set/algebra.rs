@@ -9,6 +9,7 @@ use super::Copies;
 use crate::Budget;
 use crate::error::SetError;
 use crate::families::prelude::*;
+use crate::families::weight;
 use crate::table::KeySpec;
 
 const SOURCES: &[KeySpec] = &[Read.every(1)];
@@ -125,7 +126,7 @@ fn intersection(mut sets: Vec<Ref<Set>>, budget: &mut Budget, take: Take) -> Out
 }
 
 fn union(sets: Vec<Ref<Set>>, budget: &mut Budget, take: Take) -> Outcome {
-    budget.spend(total_len(&sets))?;
+    budget.spend(total_weight(&sets))?;
     let mut result = OwnedSet::new(scratch_hasher());
     let mut result = result.editor();
     sets.iter().flat_map(|set| set.iter()).for_each(|member| _ = result.insert(&member));
@@ -137,11 +138,11 @@ fn union(sets: Vec<Ref<Set>>, budget: &mut Budget, take: Take) -> Outcome {
 /// a copy of it.
 fn difference(mut sets: Vec<Ref<Set>>, budget: &mut Budget, take: Take) -> Outcome {
     sets[1..].sort_by_key(|set| std::cmp::Reverse(set.len()));
-    let total_len = total_len(&sets);
+    let total_len: usize = sets.iter().map(|set| set.len()).sum();
     if sets[0].len().saturating_mul(sets.len() - 1) <= 2 * total_len {
         return filter_first(&sets, false, budget, take);
     }
-    budget.spend(total_len)?;
+    budget.spend(total_weight(&sets))?;
     let mut result = OwnedSet::new(scratch_hasher());
     let mut result = result.editor();
     sets[0].iter().for_each(|member| _ = result.insert(&member));
@@ -154,7 +155,7 @@ fn difference(mut sets: Vec<Ref<Set>>, budget: &mut Budget, take: Take) -> Outco
 fn filter_first(sets: &[Ref<Set>], is_in_all: bool, budget: &mut Budget, take: Take) -> Outcome {
     let mut others: Vec<_> = sets[1..].iter().map(|&set| Lookup::new(set)).collect();
     'members: for member in sets[0].iter() {
-        budget.spend(1)?;
+        budget.spend(weight::of_element(member.len()))?;
         for other in &mut others {
             if other.contains(&member, budget)? != is_in_all {
                 continue 'members;
@@ -180,17 +181,18 @@ impl<'a> Lookup<'a> {
     }
 
     fn contains(&mut self, member: &[u8], budget: &mut Budget) -> Result<bool, CommandError> {
-        budget.spend(1)?;
+        budget.spend(weight::of_element(member.len()))?;
         self.lookups += 1;
         if self.lookups == LOOKUPS_WORTH_A_TABLE && matches!(self.set, Ref::Packed(_)) {
+            budget.spend(self.set.len())?;
             self.table = Some(Set::of(self.set, &scratch_hasher()).into());
         }
         Ok(self.table.as_deref().map_or(self.set, Ref::Large).contains(member))
     }
 }
 
-fn total_len(sets: &[Ref<Set>]) -> usize {
-    sets.iter().map(|set| set.len()).sum()
+fn total_weight(sets: &[Ref<Set>]) -> usize {
+    sets.iter().map(|&set| weight::of_elements(set, set.len(), set.len())).sum()
 }
 
 /// Its seed is one that clients cannot know, so they cannot choose members that collide.

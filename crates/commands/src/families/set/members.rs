@@ -5,6 +5,7 @@ use quorate_types::set::Set;
 
 use crate::families::prelude::*;
 use crate::families::scan::Scan;
+use crate::families::weight;
 
 #[rustfmt::skip]
 pub(super) const COMMANDS: &[Command] = &Group::Set.of([
@@ -80,7 +81,7 @@ fn smismember(view: &mut View, mut args: Args, reply: &mut Reply) -> Outcome {
 
 fn smembers(view: &mut View, mut args: Args, reply: &mut Reply) -> Outcome {
     let set = view.read::<Set>(args.bytes()?)?.unwrap_or_default();
-    args.budget().spend(set.len())?;
+    args.budget().spend(weight::of_elements(set, set.len(), set.len()))?;
     reply.set(set.len());
     set.iter().for_each(|member| reply.bulk(&*member));
     Ok(())
@@ -89,7 +90,7 @@ fn smembers(view: &mut View, mut args: Args, reply: &mut Reply) -> Outcome {
 fn sscan(view: &mut View, args: Args, reply: &mut Reply) -> Outcome {
     let mut budget = args.budget();
     let (scan, set) = Scan::of::<Set>(view, args)?;
-    budget.spend(scan.count.min(set.len()))?;
+    budget.spend(weight::of_elements(set, set.len(), scan.count.min(set.len())))?;
     scan.answer(reply, |reply| {
         let mut found = 0;
         let next = set.scan(scan.cursor, scan.count, |member| {

@@ -9,6 +9,7 @@ use quorate_types::{Editor, Ref};
 use super::Copies;
 use crate::families::picks::{Picks, Population};
 use crate::families::prelude::*;
+use crate::families::weight;
 
 #[rustfmt::skip]
 pub(super) const COMMANDS: &[Command] = &Group::Set.of([
@@ -28,7 +29,7 @@ fn srandmember(view: &mut View, mut args: Args, reply: &mut Reply) -> Outcome {
         None if set.is_empty() => reply.null(),
         None => reply.bulk(&*set.random()),
         Some(picks) => {
-            args.budget().spend(picks.count(set.len()))?;
+            args.budget().spend(weight::of_elements(set, set.len(), picks.count(set.len())))?;
             picks.answer(population(set), reply, |member, reply| reply.bulk(&*member))?;
         }
     }
@@ -45,7 +46,7 @@ fn spop(view: &mut View, mut args: Args, reply: &mut Reply) -> Outcome {
     view.edit(key, "spop", |set: &mut Editor<Set>| {
         let (picks, len) = (Picks::distinct(count.unwrap_or(1)), set.get().len());
         let takes_all = picks.count(len) == len;
-        budget.spend(picks.count(len))?;
+        budget.spend(weight::of_elements(set.get(), len, picks.count(len)))?;
         match count {
             Some(_) => reply.set(picks.count(len)),
             None if len == 0 => reply.null(),
