@@ -13,7 +13,9 @@ fn many_or_big_elements_are_too_much() {
     let mut is_put_off = |line: &str, budget| {
         let (logged_bytes, mut reply) = (journal.batch.len(), Reply::default());
         let result = with_request(&words(line), |request| {
-            let Handler::Slot(handler) = resolve(request).unwrap().handler else { panic!("{line}") };
+            let Handler::Slot(handler) = resolve(request).unwrap().handler else {
+                panic!("{line}")
+            };
             let mut view = keyspace.view(Slot::of(b"k"), UnixMillis(0), &mut journal);
             handler.attempt(&mut view, request, budget, &mut reply)
         });
