@@ -447,6 +447,19 @@ def test_full_disks_serve_reads_after_a_restart(
     assert_reads(cluster, written)
 
 
+@pytest.mark.parametrize("size", [1, 3])
+def test_flushing_the_data_that_filled_the_disks_makes_room(lab: Lab, size: int) -> None:
+    cluster, _ = start_on_small_disks(lab, size, left_bytes=12 * MIB)
+    written: dict[str, bytes] = {}
+
+    def is_refused() -> bool:
+        return write_until_refused(leader_of_key(cluster), "key", written).startswith(b"-NOSPACE")
+
+    wait_until("a write is refused", is_refused)
+    cluster.flush()
+    assert_recovers(cluster, [])
+
+
 def test_one_full_disk_of_three_stops_no_writes(lab: Lab) -> None:
     cluster, (disk, *roomy) = start_on_small_disks(lab, 3, left_bytes=MIB)
     full, other, _ = cluster.nodes

@@ -23,8 +23,8 @@ const BLOCK_CACHE_BYTES: usize = 1 << 20;
 /// Live values are rewritten once dead ones outweigh them by this much.
 const GARBAGE_SLACK_BYTES: u64 = 16 << 20;
 
-/// Puts are refused below this much free room, which covers the write buffer and a manifest.
-const MIN_FREE_BYTES: u64 = WRITE_BUFFER_BYTES as u64 + (1 << 20);
+/// Puts are refused unless they and the write buffer leave this much, for RocksDB's own files.
+const MIN_FREE_BYTES: u64 = 1 << 20;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Mode {
@@ -88,8 +88,13 @@ impl KeyValue for Rocks {
     }
 
     fn write(&self, changes: Vec<Change>) -> io::Result<()> {
-        let adds = changes.iter().any(|change| matches!(change, Change::Put(..)));
-        if adds && self.free_bytes()? < MIN_FREE_BYTES {
+        let added = |change: &Change| match change {
+            Change::Put(key, value) => (key.len() + value.len()) as u64,
+            Change::Delete(_) | Change::DeleteRange(_) => 0,
+        };
+        let added: u64 = changes.iter().map(added).sum();
+        let buffered = self.with(|db| db.property_int_value("rocksdb.cur-size-all-mem-tables"))?;
+        if added > 0 && self.free_bytes()? < added + buffered.unwrap_or(0) + MIN_FREE_BYTES {
             return Err(io::ErrorKind::StorageFull.into());
         }
         if self.is_read_only() {

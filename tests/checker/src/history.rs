@@ -27,6 +27,10 @@ pub enum Call {
     Append(String),
     /// `SET key value IFEQ expected`, answered with `Ok` or `Nil`.
     CompareAndSet { expected: String, value: String },
+    /// Adds an element, which no other push has, to a queue. Any reply acknowledges it.
+    Push(String),
+    /// Takes a queue's oldest element. Answered with `Value` or `Nil`.
+    Pop,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,4 +1,4 @@
-//! Judges whether a history of commands on string keys is linearizable, one key at a time.
+//! Judges whether a history of commands on strings and queues is linearizable, one key at a time.
 //!
 //! - Every key starts absent.
 //! - Times come from one clock, in any unit. Operations whose times touch are concurrent.
@@ -11,6 +11,7 @@
 
 mod history;
 mod model;
+mod queue;
 mod string;
 mod unknown;
 
@@ -34,12 +35,28 @@ pub fn check_within(history: &[Operation], steps_per_key: u64) -> Result<(), Vio
     }
     for (key, mut operations) in by_key {
         operations.sort_by_key(|operation| operation.started);
-        if let Err(reason) = model::search(&operations, steps_per_key) {
+        if let Err(reason) = judge(&operations, steps_per_key) {
             let history = operations.into_iter().cloned().collect();
             return Err(Violation { key: key.to_owned(), reason, history });
         }
     }
     Ok(())
+}
+
+/// `operations` are those of one key, in the order in which they started.
+fn judge(operations: &[&Operation], steps: u64) -> Result<(), Reason> {
+    let is_malformed = |operation: &&Operation| match operation.outcome {
+        Outcome::Returned { at, .. } => at < operation.started,
+        Outcome::NotApplied | Outcome::Unknown => false,
+    };
+    if let Some(index) = operations.iter().position(is_malformed) {
+        return Err(Reason::Malformed { index });
+    }
+    if operations.iter().all(|it| matches!(it.call, Call::Push(_) | Call::Pop)) {
+        queue::check(operations)
+    } else {
+        model::search(operations, steps)
+    }
 }
 
 /// A key whose history was not shown to be linearizable.

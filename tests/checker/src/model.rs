@@ -13,13 +13,6 @@ use crate::{Operation, Outcome, Reason};
 
 /// `operations` are those of one key, in the order in which they started.
 pub(crate) fn search(operations: &[&Operation], steps: u64) -> Result<(), Reason> {
-    let is_malformed = |operation: &&Operation| match operation.outcome {
-        Outcome::Returned { at, .. } => at < operation.started,
-        Outcome::NotApplied | Outcome::Unknown => false,
-    };
-    if let Some(index) = operations.iter().position(is_malformed) {
-        return Err(Reason::Malformed { index });
-    }
     let attempt = |breadth| Search::new(operations, breadth, steps).run(operations);
     let Err(likely) = attempt(Breadth::Likely) else { return Ok(()) };
     attempt(Breadth::Complete).map_err(|complete| match (complete, likely) {

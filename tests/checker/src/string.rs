@@ -26,6 +26,7 @@ pub(crate) fn run(call: &Call, value: &Value) -> Option<(Value, Reply)> {
             (stored(value), Reply::Ok)
         }
         Call::CompareAndSet { .. } => (value.clone(), Reply::Nil),
+        Call::Push(_) | Call::Pop => return None,
     })
 }
 

@@ -7,6 +7,7 @@ use quorate_checker::{Call, Operation, Outcome, Reason, Reply, check};
 fn execute(call: &Call, value: &mut Option<String>) -> Option<Reply> {
     Some(match call {
         Call::Get => value.clone().map_or(Reply::Nil, Reply::Value),
+        Call::Push(_) | Call::Pop => unreachable!("these histories are of strings"),
         Call::Delete => Reply::Integer(value.take().map_or(0, |_| 1)),
         Call::CompareAndSet { expected, .. } if value.as_ref() != Some(expected) => Reply::Nil,
         Call::Set(next) | Call::CompareAndSet { value: next, .. } => {

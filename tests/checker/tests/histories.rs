@@ -110,3 +110,36 @@ fn giving_up_is_an_error() {
     check(&history).unwrap();
     assert!(matches!(check_within(&history, 50).unwrap_err().reason, Reason::GaveUp { .. }));
 }
+
+fn push(span: (u64, u64), element: &str) -> Operation {
+    done(1, span, Call::Push(element.into()), Reply::Integer(1))
+}
+
+fn pop(span: (u64, u64), element: Option<&str>) -> Operation {
+    done(2, span, Call::Pop, element.map_or(Reply::Nil, |it| Reply::Value(it.into())))
+}
+
+#[test]
+fn a_queue_may_order_concurrent_calls_either_way() {
+    let pops = [pop((0, 4), Some("b")), pop((5, 8), Some("a")), pop((6, 7), None)];
+    check(&[[push((1, 3), "a"), push((2, 4), "b")].as_slice(), &pops].concat()).unwrap();
+}
+
+#[test]
+fn a_queue_that_loses_repeats_reorders_or_invents_is_caught() {
+    let (a, b) = (push((0, 1), "a"), push((2, 3), "b"));
+    assert_stuck_at(1, &[a.clone(), pop((4, 5), None)]);
+    assert_stuck_at(2, &[a.clone(), pop((4, 5), Some("a")), pop((6, 7), Some("a"))]);
+    assert_stuck_at(2, &[a.clone(), b.clone(), pop((4, 5), Some("b")), pop((6, 7), Some("a"))]);
+    assert_stuck_at(0, &[pop((0, 1), Some("b")), b]);
+    assert_stuck_at(1, &[Operation { outcome: Outcome::NotApplied, ..a }, pop((4, 5), Some("a"))]);
+}
+
+#[test]
+fn a_pop_of_unknown_outcome_accounts_for_one_element() {
+    let (a, empty) = (push((0, 1), "a"), pop((5, 6), None));
+    check(&[a.clone(), unknown(4, Call::Pop), empty.clone()]).unwrap();
+    check(&[unknown(0, Call::Push("a".into())), empty.clone(), pop((7, 8), Some("a"))]).unwrap();
+    assert_stuck_at(1, &[a.clone(), empty.clone(), unknown(7, Call::Pop)]);
+    assert_stuck_at(3, &[a, push((2, 3), "b"), unknown(4, Call::Pop), empty]);
+}

@@ -48,6 +48,9 @@ impl fmt::Display for Frame {
             Self::Bulk(text) => write!(f, "{text:?}"),
             Self::Nil => f.write_str("(nil)"),
             Self::Null => f.write_str("(null)"),
+            Self::Array(items) if items.len() <= 2 => {
+                write!(f, "[{}]", items.iter().map(Self::to_string).collect::<Vec<_>>().join(", "))
+            }
             Self::Array(items) => write!(f, "({} items)", items.len()),
         }
     }
@@ -86,7 +89,7 @@ impl Connection {
             "-" => Frame::Error(rest.to_owned()),
             ":" => Frame::Integer(number()),
             "_" => Frame::Null,
-            "$" if number() < 0 => Frame::Nil,
+            "$" | "*" if number() < 0 => Frame::Nil,
             "$" => {
                 let mut bytes = vec![0; number() as usize + 2];
                 self.0.read_exact(&mut bytes).await?;

@@ -16,6 +16,7 @@ mod fault;
 mod host;
 mod network;
 mod process;
+mod request;
 mod seeded;
 mod story;
 mod tally;

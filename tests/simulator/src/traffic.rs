@@ -2,6 +2,7 @@
 //!
 //! No request is ever sent twice. Some clients follow redirects; others keep reading from one node
 //! without waiting for it, so that a paused or cut-off leader is asked about newer writes.
+//! One client listens on each node. To the checker, hearing of a write is reading it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -18,8 +19,9 @@ use crate::client::{Connection, Frame};
 use crate::cluster::{Cluster, Shape};
 use crate::host::HostId;
 use crate::network::Interface;
+use crate::request::{Request, words};
 use crate::tally::Tally;
-use crate::workload::{Request, Source, WORKLOADS};
+use crate::workload::{NOTE_CHANNELS, NOTE_VALUE, NOTIFICATIONS, Source, WORKLOADS};
 
 /// Longer than a node holds a request.
 const REPLY_TIMEOUT: Duration = Duration::from_millis(2500);
@@ -27,6 +29,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_millis(100);
 const RETRY_DELAY: Duration = Duration::from_millis(30);
 const SPARE_CONNECTIONS: usize = 4;
 const MAX_THINK_MS: u64 = 80;
+const MAX_PRELUDE_GAP_MS: u64 = 500;
 const MAX_WATCH_GAP_MS: u64 = 140;
 
 pub(crate) struct Traffic {
@@ -43,16 +46,18 @@ struct State {
     source: Source,
     routes: BTreeMap<usize, HostId>,
     idle: BTreeMap<HostId, Vec<Connection>>,
-    /// For each group, the key and time of the last acknowledged write.
-    written: BTreeMap<usize, (String, u64)>,
+    /// For each group, a read of the last acknowledged write, and that write's time.
+    written: BTreeMap<usize, (Request, u64)>,
+    /// A read of each key that was used.
+    readers: BTreeMap<String, Request>,
     is_stopping: bool,
 }
 
 impl Traffic {
     pub fn new(cluster: &Cluster) -> Arc<Self> {
-        let (history, routes, idle, written) = Default::default();
+        let (history, routes, idle, written, readers, events, is_stopping) = Default::default();
         let source = Source::new(cluster.shape.fragment_bytes);
-        let state = State { history, events: 0, source, routes, idle, written, is_stopping: false };
+        let state = State { history, events, source, routes, idle, written, readers, is_stopping };
         Arc::new(Self {
             network: cluster.wires.interface(HostId::CLIENTS),
             shape: cluster.shape.clone(),
@@ -66,6 +71,12 @@ impl Traffic {
         let mut tasks = JoinSet::new();
         (0..clients).for_each(|_| _ = tasks.spawn(self.clone().work()));
         self.shape.hosts().for_each(|host| _ = tasks.spawn(self.clone().watch(host)));
+        let mut listeners = JoinSet::new();
+        self.shape.hosts().for_each(|host| _ = listeners.spawn(self.clone().listen(host)));
+        let traffic = self.clone();
+        listeners.spawn(async move {
+            traffic.insist(&[Request::unchecked("any", NOTIFICATIONS, "PING")]).await;
+        });
         tasks.join_all().await;
     }
 
@@ -73,18 +84,20 @@ impl Traffic {
         self.state.lock().is_stopping = true;
     }
 
-    /// Has every group take a write, and then reads every key. Waits for as long as that takes.
+    /// Has every group take a write, and then reads every key and empties every queue. Waits for as
+    /// long as that takes.
     pub async fn audit(self: Arc<Self>) {
-        let mut keys_by_group = BTreeMap::<usize, BTreeSet<String>>::new();
-        for Operation { key, .. } in &self.state.lock().history {
-            keys_by_group.entry(self.group_of(key)).or_default().insert(key.clone());
-        }
         let audit_group = async |group: usize| {
             let mut keys = (0..).map(|number| format!("progress{number}"));
             let key = keys.find(|key| self.group_of(key) == group).expect("every group has keys");
             self.insist(&[Request::new(&key, Call::Increment(1))]).await;
-            let keys = keys_by_group.get(&group).into_iter().flatten().chain([&key]);
-            self.insist(&keys.map(|key| Request::new(key, Call::Get)).collect::<Vec<_>>()).await;
+            let mut readers: Vec<_> = self.state.lock().readers.values().cloned().collect();
+            readers.retain(|reader| self.group_of(&reader.key) == group);
+            let (pops, reads): (Vec<_>, _) = readers.into_iter().partition(Request::is_on_queue);
+            self.insist(&reads).await;
+            for pop in pops {
+                while self.insist(std::slice::from_ref(&pop)).await != [Reply::Nil] {}
+            }
         };
         join_all((0..self.shape.groups.into()).map(audit_group)).await;
     }
@@ -93,9 +106,12 @@ impl Traffic {
         std::mem::take(&mut self.state.lock().history)
     }
 
-    async fn insist(&self, requests: &[Request]) {
-        while !self.exchange(self.route(requests[0].key()), requests).await {
-            sleep(RETRY_DELAY).await;
+    async fn insist(&self, requests: &[Request]) -> Vec<Reply> {
+        loop {
+            match self.exchange(self.route(&requests[0].key), requests).await {
+                Some(replies) => return replies,
+                None => sleep(RETRY_DELAY).await,
+            }
         }
     }
 
@@ -105,8 +121,8 @@ impl Traffic {
         while !self.state.lock().is_stopping {
             let workload = crate::pick(WORKLOADS, |workload| workload.weight);
             let requests = (workload.draw)(&mut self.state.lock().source);
-            let group = self.group_of(requests[0].key());
-            let (traffic, host) = (self.clone(), self.route(requests[0].key()));
+            let group = self.group_of(&requests[0].key);
+            let (traffic, host) = (self.clone(), self.route(&requests[0].key));
             let (done, is_done) = tokio::sync::oneshot::channel();
             open.spawn(async move { _ = done.send(traffic.exchange(host, &requests).await) });
             if timeout(Duration::from_millis(fastrand::u64(100..500)), is_done).await.is_err() {
@@ -126,10 +142,9 @@ impl Traffic {
                 let more = (spares.len()..SPARE_CONNECTIONS).map(|_| self.dial(host));
                 spares.extend(join_all(more).await.into_iter().flatten());
             }
-            let written = self.state.lock().written.clone();
-            let newer = written.iter().filter(|(group, write)| asked.get(*group) != Some(*write));
-            let reads: Vec<_> = newer.map(|(_, (key, _))| Request::new(key, Call::Get)).collect();
-            asked = written;
+            let written = self.state.lock().written.clone().into_iter();
+            let newer = written.filter(|(group, (_, at))| asked.insert(*group, *at) != Some(*at));
+            let reads: Vec<_> = newer.map(|(_, (read, _))| read).collect();
             if !reads.is_empty() {
                 let traffic = self.clone();
                 let spare = if open.is_empty() { None } else { spares.pop() };
@@ -144,6 +159,34 @@ impl Traffic {
         open.join_all().await;
     }
 
+    async fn listen(self: Arc<Self>, host: HostId) {
+        loop {
+            if let Some(mut connection) = self.dial(host).await {
+                let (subscribe, mut heard) =
+                    (words(&format!("SUBSCRIBE {NOTE_CHANNELS}")), BTreeSet::new());
+                _ = connection.send([&subscribe[..]].into_iter()).await;
+                // A node that lost power says nothing until it is spoken to.
+                while let Ok(Ok(frame)) = timeout(REPLY_TIMEOUT, connection.receive()).await {
+                    let Frame::Array(parts) = frame else { panic!("a listener got {frame:?}") };
+                    if let [_, _, Frame::Bulk(key)] = &parts[..] {
+                        assert!(heard.insert(key.clone()), "{host} told of {key} twice");
+                        self.record_hearing(key);
+                    }
+                }
+            }
+            sleep(RETRY_DELAY).await;
+        }
+    }
+
+    fn record_hearing(&self, key: &str) {
+        self.tally.add("messages heard", 1);
+        let at = self.next_event();
+        let outcome = Outcome::Returned { at, reply: Reply::Value(NOTE_VALUE.to_owned()) };
+        let (client, key) = (at as u32, key.to_owned());
+        let read = Operation { client, key, call: Call::Get, started: 0, outcome };
+        self.state.lock().history.push(read);
+    }
+
     fn group_of(&self, key: &str) -> usize {
         // The inverse of the even split that a new cluster makes.
         ((Slot::of(key.as_bytes()).index() + 1) * usize::from(self.shape.groups) - 1) / Slot::COUNT
@@ -154,18 +197,29 @@ impl Traffic {
         *self.state.lock().routes.entry(self.group_of(key)).or_insert_with(any)
     }
 
-    /// Sends a pipeline once, and gives whether all of it took effect.
-    async fn exchange(&self, host: HostId, requests: &[Request]) -> bool {
+    /// Sends a pipeline once, and gives the replies if all of it took effect.
+    async fn exchange(&self, host: HostId, requests: &[Request]) -> Option<Vec<Reply>> {
         let Some(mut connection) = self.connect(host).await else {
             self.state.lock().routes.retain(|_, route| *route != host);
-            return false;
+            return None;
         };
         let started = self.next_event();
-        let mut frames = Vec::new();
+        let mut answers = Vec::new();
         let talk = async {
-            connection.send(requests.iter().map(|request| &request.words[..])).await?;
-            for _ in requests {
-                frames.push((connection.receive().await?, self.next_event()));
+            let (prelude, mut frames) = (&requests[0].prelude, Vec::new());
+            if !prelude.is_empty() {
+                connection.send(prelude.iter().map(Vec::as_slice)).await?;
+                for _ in prelude {
+                    frames.push(connection.receive().await?);
+                }
+                sleep(Duration::from_millis(fastrand::u64(..MAX_PRELUDE_GAP_MS))).await;
+            }
+            connection.send(requests.iter().flat_map(|it| &it.commands).map(Vec::as_slice)).await?;
+            for request in requests {
+                for _ in &request.commands {
+                    frames.push(connection.receive().await?);
+                }
+                answers.push((std::mem::take(&mut frames), self.next_event()));
             }
             std::io::Result::Ok(())
         };
@@ -173,9 +227,9 @@ impl Traffic {
             Ok(Ok(())) => self.state.lock().idle.entry(host).or_default().push(connection),
             _ => _ = self.state.lock().idle.remove(&host),
         }
-        let mut frames = frames.into_iter();
-        let results = requests.iter().map(|request| self.record(request, started, frames.next()));
-        results.filter(|is_answered| !is_answered).count() == 0
+        let mut answers = answers.into_iter();
+        let replies = requests.iter().map(|request| self.record(request, started, answers.next()));
+        replies.collect::<Vec<_>>().into_iter().collect()
     }
 
     async fn connect(&self, host: HostId) -> Option<Connection> {
@@ -196,18 +250,23 @@ impl Traffic {
         state.events
     }
 
-    /// Gives whether the request took effect.
-    fn record(&self, request: &Request, started: u64, answer: Option<(Frame, u64)>) -> bool {
-        let (frame, at) = answer.unwrap_or((Frame::Error("UNCERTAIN".to_owned()), 0));
-        let outcome = outcome_of(request, &frame, at);
-        let is_read = request.calls[0].1 == Call::Get;
+    /// Gives the reply if the request took effect.
+    fn record(
+        &self,
+        request: &Request,
+        started: u64,
+        answer: Option<(Vec<Frame>, u64)>,
+    ) -> Option<Reply> {
+        let (frames, at) = answer.unwrap_or((vec![Frame::Error("UNCERTAIN".to_owned())], 0));
+        let (outcome, is_read) = (request.outcome(&frames, at), request.is_read());
         let is_answered = matches!(outcome, Outcome::Returned { .. });
+        let (asked, told) = (&request.commands, &frames);
         tracing::debug!(
             started,
             at,
-            "{:.60} -> {:.60}",
-            request.words.join(" "),
-            frame.to_string()
+            "{:.100} -> {:.100}",
+            format!("{asked:?}"),
+            format!("{told:?}")
         );
         let name = match (&outcome, is_read) {
             (Outcome::Returned { .. }, true) => "reads answered",
@@ -218,13 +277,16 @@ impl Traffic {
         };
         self.tally.add(name, 1);
 
-        let (mut state, group) = (self.state.lock(), self.group_of(request.key()));
-        if let Some(leader) = frame.moved_to() {
+        let (mut state, group) = (self.state.lock(), self.group_of(&request.key));
+        if let Some(leader) = frames.iter().find_map(Frame::moved_to) {
             state.routes.insert(group, leader);
         } else if !is_answered {
             state.routes.remove(&group);
-        } else if !is_read {
-            state.written.insert(group, (request.key().to_owned(), at));
+        } else if !is_read && !request.is_on_queue() && !request.calls.is_empty() {
+            state.written.insert(group, (request.reader(), at));
+        }
+        if !request.calls.is_empty() || !state.readers.contains_key(&request.key) {
+            state.readers.insert(request.key.clone(), request.reader());
         }
         for (key, call) in request.calls.iter().filter(|_| is_answered || !is_read) {
             // A pipeline is one client to the checker, which holds it to its order.
@@ -237,26 +299,6 @@ impl Traffic {
             }
             state.history.push(operation);
         }
-        is_answered
+        if let Outcome::Returned { reply, .. } = outcome { Some(reply) } else { None }
     }
-}
-
-/// # Panics
-/// If no correct server could have answered so.
-fn outcome_of(request: &Request, frame: &Frame, at: u64) -> Outcome {
-    let reply = match (frame, frame.error_code()) {
-        (_, Some("MOVED" | "TRYAGAIN" | "CLUSTERDOWN" | "NOSPACE")) => return Outcome::NotApplied,
-        (_, Some("UNCERTAIN")) => return Outcome::Unknown,
-        (Frame::Status(status), _) if status == "OK" => Reply::Ok,
-        (Frame::Nil, _) => Reply::Nil,
-        (Frame::Integer(number), _) => Reply::Integer(*number),
-        (Frame::Bulk(value), _) => Reply::Value(value.clone()),
-        (Frame::Array(values), _)
-            if values.len() == request.calls.len() && values.is_sorted_by(PartialEq::eq) =>
-        {
-            return outcome_of(request, &values[0], at);
-        }
-        _ => panic!("{:?} was answered with {frame:?}", request.words),
-    };
-    Outcome::Returned { at, reply }
 }
