@@ -53,12 +53,12 @@ class Client(ExitStack):
             operations.append(Operation(self.number, node.address, command, *span, outcome, reply))
 
         try:
-            requests = [*greeting, *(command.words for command in commands)]
+            requests = [*greeting, *(words for it in commands for words in (*it.lead_up, it.words))]
             wire.send(b"".join(encode(*words) for words in requests))
             for _ in greeting:
                 assert wire.reply() == b"+OK", f"{node} refused the password"
-            for _ in commands:
-                reply = wire.reply().decode()
+            for command in commands:
+                reply = command.gist([_parts(wire) for _ in range(len(command.lead_up) + 1)])
                 record(outcome_of(reply), reply)
         except OSError as error:
             self._disconnect(node)
@@ -67,14 +67,27 @@ class Client(ExitStack):
         self.history += operations
         return operations
 
-    def is_answered(self, command: Command) -> bool:
-        """Try a read on each node, until one answers it."""
-        tries = (each for node in self.nodes for each in self.run(node, [command]))
-        return any(operation.outcome == ANSWERED for operation in tries)
+    def is_settled(self, read: Command) -> bool:
+        """Try a read on each node, until one answers it. A pop must find nothing left."""
+        answer = self._answer(read)
+        while read.call == "Pop" and answer not in (None, "*-1"):
+            answer = self._answer(read)
+        return answer is not None
+
+    def _answer(self, read: Command) -> str | None:
+        tries = (each for node in self.nodes for each in self.run(node, [read]))
+        return next((each.reply for each in tries if each.outcome == ANSWERED), None)
 
     def _disconnect(self, node: Node) -> None:
         if wire := self._wires.pop(node, None):
             wire.close()
+
+
+def _parts(wire: Wire) -> list[str]:
+    """The next reply, or the items of one that is an array with any."""
+    first = wire.reply().decode()
+    count = int(first[1:]) if first.startswith("*") else 0
+    return [part for _ in range(count) for part in _parts(wire)] or [first]
 
 
 @dataclass(frozen=True)
@@ -111,7 +124,7 @@ class Actor:
 
     def act_until(self, stopping: Event) -> None:
         rng = self._rng
-        keys = [key for key, it in self._keys.items() if it.is_checked or self._habit.write_share]
+        keys = [key for key, it in self._keys.items() if it.shows(key) or self._habit.write_share]
         while not stopping.is_set():
             first = rng.choice(keys)
             more = range(rng.randrange(self._habit.longest_pipeline))
@@ -126,8 +139,8 @@ class Actor:
 
     def _command(self, key: str) -> Command:
         workload = self._keys[key]
-        if workload.is_checked and self._rng.random() >= self._habit.write_share:
-            return Command.get(key)
+        if workload.read and self._rng.random() >= self._habit.write_share:
+            return workload.read(key)
         unique = f"<{self._client.number}.{next(self._serials):05}>"
         return workload.write(Draw(self._rng, key, unique, self._last_read.get(key)))
 

@@ -2,7 +2,7 @@
 
 import json
 import subprocess
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -12,7 +12,7 @@ from rig.quorate import built_binary
 ANSWERED = "answered"
 TIMED_OUT = "timed out"
 BROKEN = "connection broken"
-NOT_APPLIED = ("MOVED", "TRYAGAIN", "CLUSTERDOWN", "NOSPACE")
+NOT_APPLIED = ("MOVED", "TRYAGAIN", "CLUSTERDOWN", "NOSPACE", "EXECABORT")
 UNKNOWN = ("UNCERTAIN", TIMED_OUT, BROKEN)
 
 VERDICT_CHARACTERS = 200
@@ -23,10 +23,14 @@ class Command:
     words: tuple[str, ...]
     # The checker's `Call`, or `None` for a command that only adds load.
     call: object
+    # What routes it and names its history, if that is not its first argument.
+    subject: str = ""
+    # The commands before it, such as a transaction's before `EXEC`.
+    lead_up: tuple[tuple[str, ...], ...] = ()
 
     @property
     def key(self) -> str:
-        return self.words[1]
+        return self.subject or self.words[1]
 
     @property
     def is_read(self) -> bool:
@@ -35,6 +39,15 @@ class Command:
     @classmethod
     def get(cls, key: str) -> Self:
         return cls(("GET", key), "Get")
+
+    def gist(self, replies: Sequence[Sequence[str]]) -> str:
+        """The one reply that tells the outcome, from the parts of the reply to each request."""
+        *earlier, last = replies
+        if last[0].startswith("-EXECABORT"):
+            return next((reply for reply, *_ in earlier if reply.startswith("-")), last[0])
+        if self.call not in (None, "Pop"):
+            assert len(set(last)) == 1, f"{self} found its keys unequal: {last}"
+        return last[-1]
 
 
 @dataclass(frozen=True)
@@ -81,7 +94,7 @@ def outcome_of(reply: str) -> str:
 def _reply_to_json(reply: str) -> object:
     if reply.startswith(":"):
         return {"Integer": int(reply[1:])}
-    return {"+OK": "Ok", "$-1": "Nil"}.get(reply, {"Value": reply})
+    return {"+OK": "Ok", "$-1": "Nil", "*-1": "Nil"}.get(reply, {"Value": reply})
 
 
 def save(operations: Iterable[Operation], path: Path) -> None:

@@ -15,7 +15,7 @@ from random import Random
 from chaos import history
 from chaos.clients import HABITS, Client, acting
 from chaos.faults import Fault, Layer, Scene, assert_running, terminated
-from chaos.history import Command, Operation
+from chaos.history import Operation
 from chaos.report import Report
 from chaos.stage import staged
 from chaos.workloads import Keys, keys_of_round
@@ -132,8 +132,9 @@ class Run:
 
     def _final_reads(self, keys: Keys) -> list[Operation]:
         with Client(len(HABITS), self._cluster.nodes) as client:
-            for key in (key for key, workload in keys.items() if workload.is_checked):
-                wait_until(f"{key} is read", partial(client.is_answered, Command.get(key)))
+            for key, workload in keys.items():
+                if workload.read:
+                    wait_until(f"{key} is read", partial(client.is_settled, workload.read(key)))
             return client.history
 
 

@@ -8,6 +8,7 @@ import pytest
 from chaos import history, rolling_restart
 from chaos.clients import Client
 from chaos.history import Command
+from chaos.workloads import read_twins
 from rig.quorate import QuorateCluster
 from rig.wire import Wire
 
@@ -32,6 +33,13 @@ def test_a_write_that_vanishes_fails_the_check(tmp_path: Path) -> None:
     history.save(client.history, path)
     with pytest.raises(AssertionError, match=r"not linearizable:\n=> .* Get -> Nil"):
         history.check(path)
+
+
+def test_half_a_transaction_fails_the_run() -> None:
+    read = read_twins("key")
+    assert read.gist([["<1>", "<1>"]]) == "<1>"
+    with pytest.raises(AssertionError, match="found its keys unequal"):
+        read.gist([["<1><2>", "<1>"]])
 
 
 def test_an_unexpected_error_fails_the_run() -> None:

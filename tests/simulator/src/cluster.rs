@@ -154,6 +154,7 @@ impl Cluster {
         if self.clients.is_due() {
             self.clients.step(TRUE_RATE, || true);
         }
+        ensure!(!crate::has_panicked(), "a task panicked");
         if now_ms().is_multiple_of(LOOK_MS) {
             self.observe();
         }

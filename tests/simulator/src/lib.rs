@@ -35,7 +35,7 @@ pub use story::tell;
 pub use tally::Tally;
 
 thread_local! {
-    /// A runtime reports a task's panic with another of its own, and the first is the cause.
+    /// One panic can lead to others, and the first is the cause.
     static FIRST_PANIC: RefCell<Option<String>> = const { RefCell::new(None) };
 }
 
@@ -60,6 +60,11 @@ fn isolated<T>(seed: u64, run: impl FnOnce() -> Result<T>) -> Result<T> {
         (None, Ok(result)) => result,
         (panic, _) => Err(anyhow!("{}", panic.unwrap_or_default())),
     }
+}
+
+/// A runtime goes on after a task's panic, since shutting down from there can abort the process.
+fn has_panicked() -> bool {
+    FIRST_PANIC.with_borrow(Option::is_some)
 }
 
 fn pick<T>(choices: &[T], weight: impl Fn(&T) -> u32) -> &T {

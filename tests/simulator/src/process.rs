@@ -14,7 +14,7 @@ use futures::FutureExt;
 use futures::task::AtomicWaker;
 use parking_lot::Mutex;
 use quorate_storage::Workers;
-use tokio::runtime::{Builder, RngSeed, Runtime, UnhandledPanic};
+use tokio::runtime::{Builder, RngSeed, Runtime};
 use tokio::task::JoinHandle;
 
 use crate::clock::now_ms;
@@ -61,7 +61,6 @@ impl Process {
             .enable_time()
             .start_paused(true)
             .rng_seed(RngSeed::from_bytes(&fastrand::u64(..).to_le_bytes()))
-            .unhandled_panic(UnhandledPanic::ShutdownRuntime)
             .on_thread_park(move || {
                 parked.is_idle.store(true, Relaxed);
                 parked.stepper.wake();
