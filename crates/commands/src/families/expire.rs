@@ -1,7 +1,8 @@
 //! Setting, reading and removing a key's deadline.
 
-use quorate_keyspace::UnixMillis;
+use quorate_keyspace::{Expiry, UnixMillis};
 
+use super::key::delete;
 use super::prelude::*;
 use crate::args::integer;
 use crate::deadline::TimeForm;
@@ -53,19 +54,23 @@ fn set_deadline(form: TimeForm, view: &mut View, mut args: Args, reply: &mut Rep
 
     let allowed = view.get(key).is_some_and(|item| conditions.allow(item.deadline, deadline));
     if allowed {
-        expire_at(view, key, deadline);
+        change_deadline(view, key, Expiry::At(deadline));
     }
     reply.integer(allowed.into());
     Ok(())
 }
 
-/// Sets a deadline, or deletes the key if that time has already come.
-pub(super) fn expire_at(view: &mut View, key: &[u8], deadline: UnixMillis) {
-    if deadline <= view.now() {
-        view.delete(key);
-    } else {
-        view.set_deadline(key, Some(deadline));
-    }
+/// Deletes the key if its new deadline has already come. Gives whether listeners heard of it.
+pub(super) fn change_deadline(view: &mut View, key: &[u8], expiry: Expiry) -> bool {
+    let (deadline, event) = match expiry {
+        Expiry::At(deadline) if deadline <= view.now() => return delete(view, key),
+        Expiry::At(deadline) => (Some(deadline), "expire"),
+        Expiry::Clear if view.get(key).is_some_and(|it| it.deadline.is_some()) => (None, "persist"),
+        Expiry::Clear | Expiry::Keep => return false,
+    };
+    view.set_deadline(key, deadline);
+    view.notify(EventClass::Generic, event, key);
+    true
 }
 
 #[derive(Default)]
@@ -135,8 +140,6 @@ fn show_deadline(form: TimeForm, view: &mut View, mut args: Args, reply: &mut Re
 }
 
 fn persist(view: &mut View, mut args: Args, reply: &mut Reply) -> Outcome {
-    let key = args.bytes()?;
-    let has_deadline = view.get(key).is_some_and(|item| item.deadline.is_some());
-    reply.integer((has_deadline && view.set_deadline(key, None)).into());
+    reply.integer(change_deadline(view, args.bytes()?, Expiry::Clear).into());
     Ok(())
 }

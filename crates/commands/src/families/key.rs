@@ -30,8 +30,17 @@ pub(super) const COMMANDS: &[Command] = &Group::Generic.of([
 ]);
 
 fn del(view: &mut View, keys: Args, reply: &mut Reply) -> Outcome {
-    reply.count(keys.filter(|key| view.delete(key)).count());
+    reply.count(keys.filter(|key| delete(view, key)).count());
     Ok(())
+}
+
+/// Deletes a key and tells listeners. Gives whether it existed.
+pub(super) fn delete(view: &mut View, key: &[u8]) -> bool {
+    let existed = view.delete(key);
+    if existed {
+        view.notify(EventClass::Generic, "del", key);
+    }
+    existed
 }
 
 fn exists(view: &mut View, keys: Args, reply: &mut Reply) -> Outcome {

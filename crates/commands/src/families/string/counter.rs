@@ -1,9 +1,7 @@
 //! Strings that hold numbers. A counter keeps its deadline, which rate limiters rely on.
 
-use quorate_keyspace::Expiry;
 use rustc_apfloat::Float;
 
-use super::string;
 use crate::args::integer;
 use crate::families::prelude::*;
 use crate::long_double::{self, LongDouble, MAX_FLOAT_BYTES};
@@ -46,7 +44,8 @@ fn decrby(view: &mut View, mut args: Args, reply: &mut Reply) -> Outcome {
 
 fn add(view: &mut View, key: &[u8], increment: i64, reply: &mut Reply) -> Outcome {
     let next = stored_integer(view, key)?.checked_add(increment).ok_or(CommandError::Overflow)?;
-    view.set_string(key, itoa::Buffer::new().format(next).as_bytes(), Expiry::Keep);
+    view.update_string(key, itoa::Buffer::new().format(next).as_bytes());
+view.notify(EventClass::String, "incrby", key);
     reply.integer(next);
     Ok(())
 }
@@ -58,7 +57,8 @@ fn incrbyfloat(view: &mut View, mut args: Args, reply: &mut Reply) -> Outcome {
         return Err(CommandError::NotFinite);
     }
     let text = long_double::format(next);
-    view.set_string(key, text.as_bytes(), Expiry::Keep);
+    view.update_string(key, text.as_bytes());
+view.notify(EventClass::String, "incrbyfloat", key);
     reply.bulk(text);
     Ok(())
 }
@@ -77,7 +77,7 @@ fn stored_number<T>(
     key: &[u8],
     parse: impl Fn(&[u8]) -> Result<T, CommandError>,
 ) -> Result<T, CommandError> {
-    match string(view, key)? {
+    match view.string(key)? {
         None => parse(b"0"),
         // No number is this long, so get the parser's error without copying the string.
         Some(value) if value.len() > MAX_FLOAT_BYTES => parse(b""),

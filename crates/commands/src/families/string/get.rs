@@ -4,8 +4,9 @@ use quorate_keyspace::Expiry;
 
 use super::condition::digest_of;
 use super::expiry::ExpiryOption;
-use super::{reply_string, string};
-use crate::families::expire::expire_at;
+use super::{reply_string, shown};
+use crate::families::expire::change_deadline;
+use crate::families::key::delete;
 use crate::families::prelude::*;
 
 #[rustfmt::skip]
@@ -29,7 +30,7 @@ pub(crate) const COMMANDS: &[Command] = &Group::String.of([
 ]);
 
 fn get(view: &mut View, mut args: Args, reply: &mut Reply) -> Outcome {
-    reply_string(string(view, args.bytes()?)?, reply);
+    reply_string(view.string(args.bytes()?)?, reply);
     Ok(())
 }
 
@@ -37,15 +38,15 @@ fn mget(view: &mut View, keys: Args, reply: &mut Reply) -> Outcome {
     reply.array(keys.len());
     for key in keys {
         // A key of another type reads as missing.
-        reply_string(string(view, key).unwrap_or(None), reply);
+        reply_string(view.string(key).unwrap_or(None), reply);
     }
     Ok(())
 }
 
 fn getdel(view: &mut View, mut args: Args, reply: &mut Reply) -> Outcome {
     let key = args.bytes()?;
-    reply_string(string(view, key)?, reply);
-    view.delete(key);
+    reply_string(shown(view, key)?, reply);
+    delete(view, key);
     Ok(())
 }
 
@@ -60,28 +61,24 @@ fn getex(view: &mut View, mut args: Args, reply: &mut Reply) -> Outcome {
     }
 
     let now = view.now();
-    let Some(value) = string(view, key)? else {
+    let Some(value) = shown(view, key)? else {
         reply.null();
         return Ok(());
     };
     let expiry = expiry.resolve(Expiry::Keep, now, &args)?;
 
     reply_string(Some(value), reply);
-    match expiry {
-        Expiry::Keep => {}
-        Expiry::Clear => _ = view.set_deadline(key, None),
-        Expiry::At(deadline) => expire_at(view, key, deadline),
-    }
+    change_deadline(view, key, expiry);
     Ok(())
 }
 
 fn strlen(view: &mut View, mut args: Args, reply: &mut Reply) -> Outcome {
-    reply.count(string(view, args.bytes()?)?.map_or(0, |value| value.len()));
+    reply.count(view.string(args.bytes()?)?.map_or(0, |value| value.len()));
     Ok(())
 }
 
 fn digest(view: &mut View, mut args: Args, reply: &mut Reply) -> Outcome {
-    match string(view, args.bytes()?)? {
+    match view.string(args.bytes()?)? {
         Some(value) => reply.bulk(digest_of(value)),
         None => reply.null(),
     }

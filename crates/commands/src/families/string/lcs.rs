@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 
-use super::string;
 use crate::families::prelude::*;
 
 #[rustfmt::skip]
@@ -24,9 +23,11 @@ struct Run {
 fn lcs(view: &mut View, mut args: Args, reply: &mut Reply) -> Outcome {
     let keys = [args.bytes()?, args.bytes()?];
     let mut cells = 1;
-    for key in keys {
-        cells *= string(view, key)?.map_or(0, |value| value.len()) + 1;
+    for value in view.get_all(keys.into_iter()) {
+        let value = value.map(|value| value.string()).transpose();
+        cells *= value.or(Err(CommandError::LcsNeedsStrings))?.map_or(0, |value| value.len()) + 1;
     }
+    view.count_lookups(false);
     let (mut length_only, mut indexes, mut with_lengths, mut min_run) = (false, false, false, 0);
     while let Some(option) = args.keyword() {
         match option.upper() {
@@ -63,7 +64,7 @@ fn lcs(view: &mut View, mut args: Args, reply: &mut Reply) -> Outcome {
 }
 
 fn copy(view: &mut View, key: &[u8]) -> Result<Vec<u8>, CommandError> {
-    Ok(string(view, key)?.map(|value| value.contiguous().into_owned()).unwrap_or_default())
+    Ok(view.string(key)?.map(|value| value.contiguous().into_owned()).unwrap_or_default())
 }
 
 fn reply_runs(runs: &[Run], with_lengths: bool, reply: &mut Reply) {

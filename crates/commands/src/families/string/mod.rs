@@ -11,6 +11,7 @@ mod set;
 
 use quorate_keyspace::StringRef;
 
+pub(super) use self::range::{clamped_range, is_backwards};
 use super::prelude::*;
 
 pub(super) const FILES: &[&[Command]] = &[
@@ -22,9 +23,11 @@ pub(super) const FILES: &[&[Command]] = &[
     lcs::COMMANDS,
 ];
 
-/// The string at `key`. Every handler here reads through it, so it alone checks the type.
-#[inline]
-fn string<'a>(view: &'a mut View, key: &[u8]) -> Result<Option<StringRef<'a>>, CommandError> {
+/// The string at `key`, for a write that shows it. The lookup counts as a hit or a miss.
+fn shown<'a>(view: &'a mut View, key: &[u8]) -> Result<Option<StringRef<'a>>, CommandError> {
+    view.count_lookups(true);
+    view.get(key);
+    view.count_lookups(false);
     Ok(view.string(key)?)
 }
 

@@ -4,7 +4,6 @@ use std::ops::Range;
 
 use quorate_keyspace::MAX_STRING_BYTES;
 
-use super::string;
 use crate::families::prelude::*;
 
 #[rustfmt::skip]
@@ -21,9 +20,10 @@ pub(crate) const COMMANDS: &[Command] = &Group::String.of([
 
 fn append(view: &mut View, mut args: Args, reply: &mut Reply) -> Outcome {
     let (key, bytes) = (args.bytes()?, args.bytes()?);
-    let offset = string(view, key)?.map_or(0, |value| value.len());
+    let offset = view.string(key)?.map_or(0, |value| value.len());
     check_fits(offset, bytes)?;
     reply.count(view.write_range(key, offset, bytes));
+    view.notify(EventClass::String, "append", key);
     Ok(())
 }
 
@@ -31,10 +31,11 @@ fn setrange(view: &mut View, mut args: Args, reply: &mut Reply) -> Outcome {
     let (key, offset, bytes) = (args.bytes()?, args.integer()?, args.bytes()?);
     let offset = usize::try_from(offset).or(Err(CommandError::OffsetOutOfRange))?;
 
-    let mut len = string(view, key)?.map_or(0, |value| value.len());
+    let mut len = view.string(key)?.map_or(0, |value| value.len());
     if !bytes.is_empty() {
         check_fits(offset, bytes)?;
         len = view.write_range(key, offset, bytes);
+view.notify(EventClass::String, "setrange", key);
     }
     reply.count(len);
     Ok(())
@@ -47,9 +48,9 @@ fn check_fits(offset: usize, bytes: &[u8]) -> Outcome {
 
 fn getrange(view: &mut View, mut args: Args, reply: &mut Reply) -> Outcome {
     let (key, first, last) = (args.bytes()?, args.integer()?, args.integer()?);
-    match string(view, key)? {
+    match view.string(key)?.filter(|_| !is_backwards(first, last)) {
         Some(value) => {
-            let range = byte_range(first, last, value.len());
+            let range = clamped_range(first, last, value.len());
             reply.bulk_pieces(range.len(), value.range(range));
         }
         None => reply.bulk(""),
@@ -57,11 +58,13 @@ fn getrange(view: &mut View, mut args: Args, reply: &mut Reply) -> Outcome {
     Ok(())
 }
 
-/// Negative offsets count from the end, and one before the start means the first byte.
-fn byte_range(first: i64, last: i64, len: usize) -> Range<usize> {
-    if last < first && first < 0 {
-        return 0..0;
-    }
+/// Offsets that both count from the end select nothing if they cross, even before the start.
+pub(crate) fn is_backwards(first: i64, last: i64) -> bool {
+    last < first && first < 0
+}
+
+/// Negative offsets count from the end, and one before the start means the first position.
+pub(crate) fn clamped_range(first: i64, last: i64, len: usize) -> Range<usize> {
     let position = |offset: i64| if offset < 0 { (offset + len as i64).max(0) } else { offset };
     let end = (position(last) as usize + 1).min(len);
     (position(first) as usize).min(end)..end

@@ -5,7 +5,8 @@ use quorate_resp::Request;
 
 use super::condition::Comparison;
 use super::expiry::{ExpiryOption, store};
-use super::{reply_string, string};
+use super::{reply_string, shown};
+use crate::families::key::delete;
 use crate::args::Keyword;
 use crate::deadline::TimeForm;
 use crate::families::prelude::*;
@@ -86,12 +87,15 @@ fn set(view: &mut View, mut args: Args, reply: &mut Reply) -> Outcome {
     }
     let expiry = options.expiry.resolve(Expiry::Clear, view.now(), &args)?;
 
+    if get {
+ reply_string(shown(view, key)?, reply);
+}
     let mut allowed = options.allows(view, key);
     if let (true, Some((comparison, operand))) = (allowed, condition) {
-        allowed = comparison.holds(string(view, key)?, operand)?;
+        allowed = comparison.holds(view.string(key)?, operand)?;
     }
     match (get, allowed) {
-        (true, _) => reply_string(string(view, key)?, reply),
+        (true, _) => {}
         (false, true) => reply.ok(),
         (false, false) => reply.null(),
     }
@@ -133,8 +137,8 @@ fn set_for(form: TimeForm, view: &mut View, mut args: Args, reply: &mut Reply) -
 
 fn getset(view: &mut View, mut args: Args, reply: &mut Reply) -> Outcome {
     let (key, value) = (args.bytes()?, args.bytes()?);
-    reply_string(string(view, key)?, reply);
-    view.set_string(key, value, Expiry::Clear);
+    reply_string(shown(view, key)?, reply);
+    store(view, key, value, Expiry::Clear);
     Ok(())
 }
 
@@ -190,13 +194,13 @@ fn delex(view: &mut View, mut args: Args, reply: &mut Reply) -> Outcome {
     let mut allowed = true;
     // Redis looks at the condition only when there is a value to test.
     if let Some(option) = args.keyword()
-        && let Some(value) = string(view, key)?
+        && let Some(value) = view.string(key)?
     {
         let comparison = Comparison::of_option(option.upper());
         allowed =
             comparison.ok_or(CommandError::InvalidCondition)?.holds(Some(value), args.bytes()?)?;
     }
-    reply.integer((allowed && view.delete(key)).into());
+    reply.integer((allowed && delete(view, key)).into());
     Ok(())
 }
 
