@@ -201,6 +201,17 @@ impl View<'_> {
         self.execute(Effect::SetString { key: Key::in_root(key), value, deadline });
     }
 
+    /// Gives a string, or a missing key, new contents. It keeps its deadline, and does not count as
+    /// overwritten.
+    pub fn update_string(&mut self, key: &[u8], value: &[u8]) {
+        let deadline = self.get(key).map(|item| item.deadline);
+        if deadline.is_none() {
+            self.notify_stored(key, None, Kind::String);
+        }
+        let (key, deadline) = (Key::in_root(key), deadline.flatten());
+        self.execute(Effect::SetString { key, value, deadline });
+    }
+
     /// Writes `bytes` at `offset` of a string, and returns its new length. It creates a missing
     /// key, fills any gap with zeros and keeps the deadline. Writing no bytes opens no gap.
     ///
@@ -261,7 +272,7 @@ impl View<'_> {
     }
 
     /// The events of giving `key`, which held a value of the kind `old`, a whole new value.
-    fn notify_stored(&mut self, key: &[u8], old: Option<Kind>, new: Kind) {
+    pub fn notify_stored(&mut self, key: &[u8], old: Option<Kind>, new: Kind) {
         let Some(old) = old else { return self.notify(EventClass::New, "new", key) };
         self.notify(EventClass::Overwritten, "overwritten", key);
         if old != new {

@@ -163,6 +163,8 @@ pub enum CommandError {
     LcsLengthAndIndexes,
     #[error("ERR Insufficient memory, transient memory for LCS exceeds proto-max-bulk-len")]
     LcsTooLarge,
+    #[error("ERR The specified keys must contain string values")]
+    LcsNeedsStrings,
 
     // Keys and deadlines.
     #[error("ERR no such key")]

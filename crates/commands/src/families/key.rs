@@ -1,5 +1,7 @@
 //! Commands on keys of any type.
 
+use quorate_keyspace::Kind;
+
 use super::prelude::*;
 
 #[rustfmt::skip]
@@ -54,18 +56,52 @@ fn type_of(view: &mut View, mut args: Args, reply: &mut Reply) -> Outcome {
 }
 
 fn rename(view: &mut View, mut args: Args, reply: &mut Reply) -> Outcome {
-    if !view.rename(args.bytes()?, args.bytes()?) {
-        return Err(CommandError::NoSuchKey);
-    }
+    move_value(view, args.bytes()?, args.bytes()?, true)?;
     reply.ok();
     Ok(())
 }
 
 fn renamenx(view: &mut View, mut args: Args, reply: &mut Reply) -> Outcome {
-    let (from, to) = (args.bytes()?, args.bytes()?);
-    view.get(from).ok_or(CommandError::NoSuchKey)?;
-    reply.integer((view.get(to).is_none() && view.rename(from, to)).into());
+    reply.integer(move_value(view, args.bytes()?, args.bytes()?, false)?.into());
     Ok(())
+}
+
+/// Gives whether the value moved.
+fn move_value(
+    view: &mut View,
+    from: &[u8],
+    to: &[u8],
+    replace: bool,
+) -> Result<bool, CommandError> {
+    let kind = kind_at(view, from).ok_or(CommandError::NoSuchKey)?;
+    let replaced = kind_at(view, to);
+    let moves = from != to && (replace || replaced.is_none());
+    if moves {
+        view.rename(from, to);
+        announce_arrival(view, to, kind, replaced, &[("rename_from", from), ("rename_to", to)]);
+    }
+    Ok(moves)
+}
+
+fn kind_at(view: &mut View, key: &[u8]) -> Option<Kind> {
+    view.get(key).map(|item| item.value.kind())
+}
+
+/// A key that gets another's value is new, even if it also replaces one.
+fn announce_arrival(
+    view: &mut View,
+    key: &[u8],
+    kind: Kind,
+    replaced: Option<Kind>,
+    events: &[(&'static str, &[u8])],
+) {
+    view.notify(EventClass::New, "new", key);
+    for (event, key) in events {
+        view.notify(EventClass::Generic, event, key);
+    }
+    if replaced.is_some() {
+        view.notify_stored(key, replaced, kind);
+    }
 }
 
 fn copy(view: &mut View, mut args: Args, reply: &mut Reply) -> Outcome {
@@ -82,7 +118,13 @@ fn copy(view: &mut View, mut args: Args, reply: &mut Reply) -> Outcome {
     if from == to {
         return Err(CommandError::SameKey);
     }
-    reply.integer(((replace || view.get(to).is_none()) && view.copy(from, to)).into());
+    let replaced = kind_at(view, to);
+    let copied = kind_at(view, from).filter(|_| replace || replaced.is_none());
+    if let Some(kind) = copied {
+        view.copy(from, to);
+        announce_arrival(view, to, kind, replaced, &[("copy_to", to)]);
+    }
+    reply.integer(copied.is_some().into());
     Ok(())
 }
 

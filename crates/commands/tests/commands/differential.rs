@@ -3,11 +3,13 @@
 use std::ops::Range;
 
 use fastrand::Rng;
+use quorate_differential::{
+    Case, Generator, Step, compare_data, compare_replies, shrink, start_afresh,
+};
 
-use crate::fuzz::{Case, Generator, Step, compare_data, compare_replies, shrink};
 use crate::local::{Local, wall_clock_ms};
-use crate::redis::Redis;
-use crate::{Server, Words};
+use crate::redis::{Listener, Redis};
+use crate::{Frame, Server, Words};
 
 const CASES_PER_RUN: usize = 1000;
 const CASES_PER_COMPARISON: usize = 40;
@@ -31,18 +33,50 @@ impl Pair {
         assert_eq!(ours.sorted(), theirs.sorted(), "{}", Step::exact(request.clone()));
     }
 
-    fn run(&mut self, protocol: u64, cases: &[Case]) -> Result<(), String> {
+    fn run(
+        &mut self,
+        listener: &mut Listener,
+        protocol: u64,
+        cases: &[Case],
+    ) -> Result<(), String> {
         let Self { local, redis } = self;
-        for line in ["RESET", "FLUSHALL", &format!("HELLO {protocol}")] {
-            assert!(!local.run(line).is_error() && !redis.run(line).is_error());
-        }
+        start_afresh(local, redis, protocol)?;
         for cases in cases.chunks(CASES_PER_COMPARISON) {
             local.host.now_ms = wall_clock_ms();
-            compare_replies(local, redis, &cases.concat())?;
+            _ = (local.take_events(), listener.take_events());
+            for case in cases {
+                let has_failed = compare_replies(local, redis, case)?.iter().any(has_error);
+                let [ours, theirs] = [local.take_events(), listener.take_events()]
+                    .map(|events| comparable(events, has_failed));
+                if ours != theirs {
+                    let case: Vec<_> =
+                        case.iter().map(|it| format!("{:.200}", it.to_string())).collect();
+                    return Err(format!(
+                        "the events of {case:?}\nours:  {ours:?}\nRedis: {theirs:?}"
+                    ));
+                }
+            }
             compare_data(local, redis)?;
         }
         Ok(())
     }
+}
+
+fn has_error(reply: &Frame) -> bool {
+    reply.is_error() || matches!(reply, Frame::List(_, items) if items.iter().any(has_error))
+}
+
+/// Misses count once for each key, in any order, and not at all for a request that fails.
+fn comparable(events: Vec<(String, String)>, has_failed: bool) -> Vec<String> {
+    // In place of `SPOP`, Redis pops from a copy and gets `SREM`.
+    let events =
+        events.into_iter().filter(|(_, key)| !key.ends_with(":copy") && !key.ends_with('}'));
+    let events = events.map(|(name, key)| format!("{} {key}", name.replace("spop", "srem")));
+    let (mut misses, changes): (Vec<_>, _) = events.partition(|it| it.starts_with("keymiss"));
+    misses.retain(|_| !has_failed);
+    misses.sort();
+    misses.dedup();
+    [misses, changes].concat()
 }
 
 fn seeds() -> Range<u64> {
@@ -54,21 +88,23 @@ fn seeds() -> Range<u64> {
 #[test]
 fn random_requests_get_the_same_replies_and_leave_the_same_data() {
     let (generator, mut pair) = (Generator::chosen(), Pair::start());
-    let mut failures = Vec::new();
+    let (mut listener, mut failures) = (pair.redis.listen(), Vec::new());
     for family in generator.families() {
-        pair.local = Local::new();
+        pair.local = Local::strict();
         for seed in seeds() {
             let cases = generator.cases(family, CASES_PER_RUN, &mut Rng::with_seed(seed));
             let protocol = 2 + seed % 2;
-            if let Err(difference) = pair.run(protocol, &cases) {
-                let story = shrink(cases, difference, |cases| pair.run(protocol, cases));
+            if let Err(difference) = pair.run(&mut listener, protocol, &cases) {
+                let story =
+                    shrink(cases, difference, |cases| pair.run(&mut listener, protocol, cases));
                 let again =
                     format!("QUORATE_FUZZ={family} QUORATE_FUZZ_SEEDS={seed}..{}", seed + 1);
                 failures.push(format!("{again}\nHELLO {protocol}\n{story}"));
                 break;
             }
-            pair.local.assert_replay_agrees();
+            pair.local.assert_snapshot_agrees();
         }
+        pair.local.assert_replay_agrees();
     }
     assert!(failures.is_empty(), "\n{}", failures.join("\n\n"));
 }

@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use quorate_commands::{Cost, commands, resolve};
 use quorate_resp::{Limits, RequestBuffer};
 
-use crate::fuzz::{Generator, Step};
 use crate::local::Local;
 use crate::redis::Redis;
 use crate::{Frame, Server};
+use quorate_differential::{Generator, Step};
 
 const OUR_OWN: &str = "cluster|peeraddr";
 

@@ -42,7 +42,6 @@ fn bitop(view: &mut View, mut args: Args, reply: &mut Reply) -> Outcome {
     let operator = Operator::parse(name.upper(), args.len())?;
     let mut budget = args.budget();
 
-    view.count_lookups(true);
     let mut len = 0;
     for key in args.clone() {
         let source_len = view.string(key)?.map_or(0, |source| source.len());
@@ -50,7 +49,6 @@ fn bitop(view: &mut View, mut args: Args, reply: &mut Reply) -> Outcome {
         budget.spend((source_len + 4 * source_len.saturating_sub(len)) / BYTES_PER_ELEMENT)?;
         len = len.max(source_len);
     }
-    view.count_lookups(false);
 
     let values = view.get_all(args).into_iter();
     let sources = values.map(|value| value.map_or(Ok([].as_slice().into()), |it| it.string()));
@@ -88,7 +86,8 @@ impl Operator {
         let (first, mut result) = (sources.remove(0), vec![0; len]);
         let shortest = sources.iter().map(StringRef::len).fold(first.len(), usize::min);
         let end = if matches!(self, Self::And) { shortest } else { len };
-        for (block, start) in result[..end].chunks_mut(BLOCK_BYTES).zip((0..).step_by(BLOCK_BYTES)) {
+        for (block, start) in result[..end].chunks_mut(BLOCK_BYTES).zip((0..).step_by(BLOCK_BYTES))
+        {
             sources.retain(|source| source.len() > start);
             self.fill(block, start..start + block.len(), first, &sources);
         }

@@ -114,7 +114,9 @@ fn edit(
 
     let old = stored.and_then(|old| old.as_flat()).filter(|old| old.len() <= new.len());
     match old.map(|old| differences(old, &new)) {
-        Some(spans) => spans.into_iter().for_each(|it| _ = view.write_range(key, it.start, &new[it])),
+        Some(spans) => {
+            spans.into_iter().for_each(|it| _ = view.write_range(key, it.start, &new[it]))
+        }
         None => view.update_string(key, &new),
     }
     Ok(true)

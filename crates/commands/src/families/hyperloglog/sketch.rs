@@ -119,7 +119,8 @@ impl<'a> Sketch<'a> {
     /// Gives a register the observed rank, unless its own is as high.
     pub(super) fn raise(&mut self, seen: Observation) -> Result<(), CommandError> {
         if !self.is_dense() && seen.rank <= sparse::MAX_RANK {
-            let found = sparse::find(&self.0[HEADER_BYTES..], seen.register).ok_or(DamagedSketch)?;
+            let found =
+                sparse::find(&self.0[HEADER_BYTES..], seen.register).ok_or(DamagedSketch)?;
             if found.run.rank >= seen.rank {
                 return Ok(());
             }
@@ -127,7 +128,8 @@ impl<'a> Sketch<'a> {
             let growth = runs.len().saturating_sub(found.run.size);
             if growth == 0 || self.0.len() + growth <= MAX_SPARSE_BYTES {
                 let bytes = self.0.to_mut();
-                bytes.splice(HEADER_BYTES + found.bytes.start..HEADER_BYTES + found.bytes.end, runs);
+                bytes
+                    .splice(HEADER_BYTES + found.bytes.start..HEADER_BYTES + found.bytes.end, runs);
                 sparse::join(bytes, HEADER_BYTES + found.previous);
                 self.forget_count();
                 return Ok(());

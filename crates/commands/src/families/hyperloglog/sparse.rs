@@ -96,7 +96,9 @@ pub(super) fn join(bytes: &mut Vec<u8>, mut position: usize) {
         let Some(run) = Run::read(&bytes[position..]) else { return };
         match Run::read(&bytes[position + run.size..]) {
             Some(next)
-                if run.rank > 0 && next.rank == run.rank && run.len + next.len <= MAX_RANKED_RUN =>
+                if run.rank > 0
+                    && next.rank == run.rank
+                    && run.len + next.len <= MAX_RANKED_RUN =>
             {
                 bytes[position] = ranked(run.rank, run.len + next.len);
                 bytes.remove(position + 1);

@@ -45,7 +45,7 @@ fn decrby(view: &mut View, mut args: Args, reply: &mut Reply) -> Outcome {
 fn add(view: &mut View, key: &[u8], increment: i64, reply: &mut Reply) -> Outcome {
     let next = stored_integer(view, key)?.checked_add(increment).ok_or(CommandError::Overflow)?;
     view.update_string(key, itoa::Buffer::new().format(next).as_bytes());
-view.notify(EventClass::String, "incrby", key);
+    view.notify(EventClass::String, "incrby", key);
     reply.integer(next);
     Ok(())
 }
@@ -58,7 +58,7 @@ fn incrbyfloat(view: &mut View, mut args: Args, reply: &mut Reply) -> Outcome {
     }
     let text = long_double::format(next);
     view.update_string(key, text.as_bytes());
-view.notify(EventClass::String, "incrbyfloat", key);
+    view.notify(EventClass::String, "incrbyfloat", key);
     reply.bulk(text);
     Ok(())
 }

@@ -4,7 +4,7 @@ use quorate_keyspace::Expiry;
 
 use super::condition::digest_of;
 use super::expiry::ExpiryOption;
-use super::{reply_string, shown};
+use super::reply_string;
 use crate::families::expire::change_deadline;
 use crate::families::key::delete;
 use crate::families::prelude::*;
@@ -45,7 +45,7 @@ fn mget(view: &mut View, keys: Args, reply: &mut Reply) -> Outcome {
 
 fn getdel(view: &mut View, mut args: Args, reply: &mut Reply) -> Outcome {
     let key = args.bytes()?;
-    reply_string(shown(view, key)?, reply);
+    reply_string(view.string(key)?, reply);
     delete(view, key);
     Ok(())
 }
@@ -61,7 +61,7 @@ fn getex(view: &mut View, mut args: Args, reply: &mut Reply) -> Outcome {
     }
 
     let now = view.now();
-    let Some(value) = shown(view, key)? else {
+    let Some(value) = view.string(key)? else {
         reply.null();
         return Ok(());
     };

@@ -5,8 +5,8 @@ use rustc_apfloat::Float;
 
 use super::counter::{float, stored_float, stored_integer};
 use super::expiry::ExpiryOption;
-use crate::families::expire::change_deadline;
 use crate::args::integer;
+use crate::families::expire::change_deadline;
 use crate::families::prelude::*;
 use crate::long_double::{self, LongDouble};
 
@@ -114,8 +114,8 @@ fn add<N: Number>(
     }
 
     view.update_string(key, next.text().as_bytes());
-view.notify(EventClass::String, N::EVENT, key);
-change_deadline(view, key, expiry);
+    view.notify(EventClass::String, N::EVENT, key);
+    change_deadline(view, key, expiry);
     reply_pair(next, applied, reply);
     Ok(())
 }
@@ -133,7 +133,7 @@ fn finite(number: LongDouble, subject: &'static str) -> Result<LongDouble, Comma
 /// What differs between the two kinds of counter.
 trait Number: Copy + PartialOrd {
     const ZERO: Self;
-const EVENT: &str;
+    const EVENT: &str;
     fn limits() -> (Self, Self);
     fn parse(text: &[u8], subject: &'static str) -> Result<Self, CommandError>;
     fn stored(view: &mut View, key: &[u8]) -> Result<Self, CommandError>;
@@ -146,7 +146,7 @@ const EVENT: &str;
 
 impl Number for i64 {
     const ZERO: Self = 0;
-const EVENT: &str = "incrby";
+    const EVENT: &str = "incrby";
 
     fn limits() -> (Self, Self) {
         (Self::MIN, Self::MAX)
@@ -179,7 +179,7 @@ const EVENT: &str = "incrby";
 
 impl Number for LongDouble {
     const ZERO: Self = Float::ZERO;
-const EVENT: &str = "incrbyfloat";
+    const EVENT: &str = "incrbyfloat";
 
     fn limits() -> (Self, Self) {
         (-Self::largest(), Self::largest())

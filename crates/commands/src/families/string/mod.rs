@@ -23,14 +23,6 @@ pub(super) const FILES: &[&[Command]] = &[
     lcs::COMMANDS,
 ];
 
-/// The string at `key`, for a write that shows it. The lookup counts as a hit or a miss.
-fn shown<'a>(view: &'a mut View, key: &[u8]) -> Result<Option<StringRef<'a>>, CommandError> {
-    view.count_lookups(true);
-    view.get(key);
-    view.count_lookups(false);
-    Ok(view.string(key)?)
-}
-
 #[inline]
 pub(super) fn reply_string(value: Option<StringRef>, reply: &mut Reply) {
     match value {

@@ -35,7 +35,7 @@ fn setrange(view: &mut View, mut args: Args, reply: &mut Reply) -> Outcome {
     if !bytes.is_empty() {
         check_fits(offset, bytes)?;
         len = view.write_range(key, offset, bytes);
-view.notify(EventClass::String, "setrange", key);
+        view.notify(EventClass::String, "setrange", key);
     }
     reply.count(len);
     Ok(())

@@ -5,10 +5,10 @@ use quorate_resp::Request;
 
 use super::condition::Comparison;
 use super::expiry::{ExpiryOption, store};
-use super::{reply_string, shown};
-use crate::families::key::delete;
+use super::reply_string;
 use crate::args::Keyword;
 use crate::deadline::TimeForm;
+use crate::families::key::delete;
 use crate::families::prelude::*;
 use crate::table::Access;
 
@@ -88,8 +88,9 @@ fn set(view: &mut View, mut args: Args, reply: &mut Reply) -> Outcome {
     let expiry = options.expiry.resolve(Expiry::Clear, view.now(), &args)?;
 
     if get {
- reply_string(shown(view, key)?, reply);
-}
+        view.count_lookups(true);
+        reply_string(view.string(key)?, reply);
+    }
     let mut allowed = options.allows(view, key);
     if let (true, Some((comparison, operand))) = (allowed, condition) {
         allowed = comparison.holds(view.string(key)?, operand)?;
@@ -137,7 +138,7 @@ fn set_for(form: TimeForm, view: &mut View, mut args: Args, reply: &mut Reply) -
 
 fn getset(view: &mut View, mut args: Args, reply: &mut Reply) -> Outcome {
     let (key, value) = (args.bytes()?, args.bytes()?);
-    reply_string(shown(view, key)?, reply);
+    reply_string(view.string(key)?, reply);
     store(view, key, value, Expiry::Clear);
     Ok(())
 }

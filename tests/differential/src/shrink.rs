@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::Case;
+use crate::Case;
 
 const PATIENCE: Duration = Duration::from_secs(10);
 

@@ -43,7 +43,7 @@ impl Check {
     /// What Redis is asked, once our reply is known.
     pub fn questions(&self, request: &Words, ours: &Frame) -> Vec<Words> {
         match self {
-            Self::Among(source) => {
+            Self::Among(source) if !ours.strings().is_empty() => {
                 let key = request.get(1).into_iter();
                 let source = source[..1].iter().chain(key).chain(&source[1..]).cloned().collect();
                 vec![request.clone(), source]
@@ -89,7 +89,7 @@ impl Check {
             (Self::Succeeds, _) => true,
             (Self::Scan, _) => scans_agree(request, ours, theirs),
             (Self::Among(_), _) => {
-                let mut source = answers[1].strings();
+                let mut source = answers[answers.len() - 1].strings();
                 source.sort_unstable();
                 alike(ours, theirs, &same_type)
                     && ours.strings().iter().all(|pick| source.binary_search(pick).is_ok())

@@ -1,20 +1,20 @@
 //! A real Redis of the test's own: a one-node cluster that owns every slot.
 
-use std::io::{BufReader, Write};
+use std::io::Write;
 use std::net::TcpListener;
 use std::os::unix::net::UnixStream;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use quorate_resp::encode_request;
 use tempfile::TempDir;
 
-use crate::{Frame, Server, Words};
+use crate::{Connection, Frame, Server, Words};
 
 const PATIENCE: Duration = Duration::from_secs(60);
+const EVENT_PREFIX: &str = "__keyevent@0__:";
 
 pub struct Redis {
-    connection: BufReader<UnixStream>,
+    connection: Connection<UnixStream>,
     process: Process,
 }
 
@@ -43,51 +43,37 @@ impl Redis {
         self.connection = self.process.connect().expect("redis-server is running");
     }
 
-    fn exchange(&mut self, requests: &[&Words]) -> Vec<Frame> {
-        let bytes: Vec<_> = requests.iter().map(|words| encode_request(words)).collect();
-        self.connection.get_mut().write_all(&bytes.concat()).unwrap();
-        requests.iter().map(|_| Frame::read(&mut self.connection)).collect()
+    /// Turns on every keyspace event, and listens to them.
+    pub fn listen(&mut self) -> Listener {
+        assert_eq!(self.show("CONFIG SET notify-keyspace-events AEmnoc"), "OK");
+        let mut connection = self.process.connect().expect("redis-server is running");
+        connection.run(&format!("PSUBSCRIBE {EVENT_PREFIX}*"));
+        Listener(connection)
     }
 }
 
 impl Server for Redis {
     fn call(&mut self, request: &[Vec<u8>]) -> Frame {
-        self.exchange(&[&request.to_vec()]).remove(0)
+        self.connection.call(request)
     }
 
     fn pipeline(&mut self, requests: &[Words]) -> Vec<Frame> {
-        without_waiting(requests, |requests| self.exchange(requests))
+        self.connection.pipeline(requests)
     }
 }
 
-/// Lets `exchange` send `requests`, with each blocking command inside a transaction.
-pub fn without_waiting(
-    requests: &[Words],
-    exchange: impl FnOnce(&[&Words]) -> Vec<Frame>,
-) -> Vec<Frame> {
-    let (multi, exec) = (crate::words("MULTI"), crate::words("EXEC"));
-    let (mut sent, mut wrapped, mut is_queuing) = (Vec::new(), Vec::new(), false);
-    for request in requests {
-        let name = request[0].to_ascii_uppercase();
-        is_queuing = name == b"MULTI" || is_queuing && name != b"EXEC" && name != b"DISCARD";
-        let wraps = !is_queuing && matches!(name[..], [b'B', b'L' | b'R' | b'Z', ..]);
-        if wraps {
-            sent.extend([&multi, request, &exec])
-        } else {
-            sent.push(request)
+pub struct Listener(Connection<UnixStream>);
+
+impl Listener {
+    /// The name and key of each event since the last call.
+    pub fn take_events(&mut self) -> Vec<(String, String)> {
+        let (mut events, mut message) = (Vec::new(), self.0.run("PING"));
+        while let [_, _, channel, key] = &message.items()[..] {
+            events.push((channel.text()[EVENT_PREFIX.len()..].into(), key.text()));
+            message = self.0.receive();
         }
-        wrapped.push(wraps);
+        events
     }
-    let mut replies = exchange(&sent).into_iter();
-    let mut next = || replies.next().unwrap();
-    let unwrap = |wraps| match wraps {
-        false => next(),
-        true => match [next(), next(), next()] {
-            [_, refusal, _] if refusal.is_error() => refusal,
-            [_, _, mut results] => results.items().remove(0),
-        },
-    };
-    wrapped.into_iter().map(unwrap).collect()
 }
 
 impl Process {
@@ -108,13 +94,13 @@ impl Process {
     }
 
     /// Gives nothing if the process exits before it answers.
-    fn connect(&mut self) -> Option<BufReader<UnixStream>> {
+    fn connect(&mut self) -> Option<Connection<UnixStream>> {
         let mut connection = None;
         wait_until(|| {
             connection = self.ping().ok();
             connection.is_some() || self.child.try_wait().unwrap().is_some()
         });
-        connection.map(BufReader::new)
+        connection.map(|socket| Connection::new(socket.try_clone().unwrap(), socket))
     }
 
     fn ping(&self) -> std::io::Result<UnixStream> {

@@ -1,9 +1,22 @@
 //! Holds a server's replies and data to Redis's. Each side is sent whole pipelines, ours first.
 
-use super::Step;
-use super::check::Check;
+use crate::Step;
+use crate::check::Check;
 use crate::{Frame, Server, Words, words};
 
+/// Empties both servers, and has them speak the same version of the protocol.
+pub fn start_afresh(
+    ours: &mut impl Server,
+    redis: &mut impl Server,
+    protocol: u64,
+) -> Result<(), String> {
+    let lines =
+        ["RESET", "FLUSHALL", "SCRIPT FLUSH", "FUNCTION FLUSH", &format!("HELLO {protocol}")];
+    let steps = lines.map(|line| Step { request: words(line), check: Check::Succeeds });
+    compare_replies(ours, redis, &steps).map(drop)
+}
+
+/// Gives our replies.
 pub fn compare_replies(
     ours: &mut impl Server,
     redis: &mut impl Server,
@@ -35,7 +48,6 @@ pub fn compare_replies(
 fn has_no_answer(step: &Step, ours: &Frame) -> bool {
     let Frame::Line('-', error) = ours else { return false };
     error.contains("16 hexadecimal") && step.request.iter().any(|w| w.eq_ignore_ascii_case(b"GET"))
-        || error.starts_with("ERR unknown command")
 }
 
 fn describe(step: &Step, ours: &Frame, answers: &[Frame]) -> String {
@@ -71,7 +83,7 @@ pub fn compare_data(ours: &mut impl Server, redis: &mut impl Server) -> Result<(
     let hidden = keys.iter().zip(&types).zip(&contents).filter_map(|((key, kind), contents)| {
         match kind.to_string().as_str() {
             "array" => Some(step("ARNEXT", key, "", Check::Exact)),
-            "hash" if !contents.is_error() => {
+            "hash" => {
                 let fields: Words =
                     contents.strings().into_iter().step_by(2).map(Vec::from).collect();
                 let count = format!("FIELDS {}", fields.len());

@@ -7,12 +7,14 @@ use std::{fmt, fs};
 use fastrand::Rng;
 use quorate_commands::resolve;
 
-use super::check::Check;
-use super::grammar::{ARROW, Draw, Pattern, SEPARATOR};
+use crate::check::Check;
+use crate::grammar::{ARROW, Draw, Pattern, SEPARATOR};
 use crate::{Words, with_request, words};
 
 /// The file whose rules all families share, and whose shapes are mixed in with theirs.
 const SHARED: &str = "shared";
+/// A run starts with this many of them.
+const EARLY_CASES: usize = 12;
 
 /// One request, and how to judge its reply.
 #[derive(Clone)]
@@ -47,7 +49,8 @@ impl Generator {
     }
 
     pub fn all() -> Self {
-        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/commands/shapes");
+        let folder = Path::new(env!("CARGO_MANIFEST_DIR"))
+            .join("../../crates/commands/tests/commands/shapes");
         let shared = Family::read(&folder.join(format!("{SHARED}.txt")), HashMap::new());
         let paths = fs::read_dir(folder).unwrap().map(|file| file.unwrap().path());
         let families = paths.filter_map(|path| {
@@ -68,12 +71,7 @@ impl Generator {
             let is_shared = is_early || rng.u8(..16) == 0;
             if is_shared { &self.shared } else { &self.families[family] }.case(rng)
         };
-        let is_known = |step: &Step| {
-            quorate_commands::commands()
-                .any(|row| row.name().as_bytes().eq_ignore_ascii_case(&step.request[0]))
-        };
-        let cases = (0..count).map(|number| case(number < 12));
-        cases.filter(|case| case.iter().all(is_known)).collect()
+        (0..count).map(|number| case(number < EARLY_CASES)).collect()
     }
 
     /// Draws from a pattern that uses the shared rules.

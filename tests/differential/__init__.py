@@ -1,0 +1,1 @@
+"""The differential fuzzer, run against a real cluster."""
