@@ -1,9 +1,9 @@
 //! `DUMP` and `RESTORE` carry every type and encoding to Redis and back.
 
-use crate::fuzz::compare_data;
 use crate::local::Local;
 use crate::redis::Redis;
 use crate::{Frame, Server, words};
+use quorate_differential::compare_data;
 
 const FOOTER_BYTES: usize = 10;
 
