@@ -40,6 +40,24 @@ class Wire(AbstractContextManager["Wire"]):
             return _whole(self._input.read(int(line[1:]) + 2), int(line[1:]))
         return line
 
+    def frame(self) -> str:
+        """A whole reply or push on one line, such as `>(message news :1)`. Strings go unquoted."""
+        line = _whole(self._input.readline())
+        marker, rest = line[:1].decode(), line[1:].decode(errors="backslashreplace")
+        if marker == "_" or (marker in "$*" and rest == "-1"):
+            return "nil"
+        if marker in "$=":
+            text = _whole(self._input.read(int(rest) + 2), int(rest))
+            return text.decode(errors="backslashreplace").replace("\n", "\\n") or '""'
+        if marker in "*>~%":
+            items = [self.frame() for _ in range(int(rest) * (2 if marker == "%" else 1))]
+            return f"{marker.strip('*')}({' '.join(items)})"
+        return marker + rest
+
+    def ask(self, *words: bytes | str) -> str:
+        self.send(encode(*words))
+        return self.frame()
+
     def call(self, *words: bytes | str) -> bytes:
         self.send(encode(*words))
         return self.reply()
