@@ -14,27 +14,19 @@ import pytest
 
 from rig.cluster import Cluster, Node
 from rig.wait import wait_until
-from rig.wire import Wire
 
 CONVERSATIONS = sorted((Path(__file__).parent / "conversations").glob("*.txt"))
 
 
 class Scene(ExitStack):
-    def __init__(self, node: Node, tag: str) -> None:
+    def __init__(self, node: Node, tag: str, names: set[str]) -> None:
         super().__init__()
-        self.node = node
         self.tag = tag
-        self.wires: dict[str, Wire] = {}
-        self.ids: dict[str, str] = {}
-
-    def wire(self, name: str) -> Wire:
-        if name not in self.wires:
-            self.wires[name] = self.enter_context(self.node.wire(timeout_s=10))
-            self.ids[name] = self.wires[name].ask("CLIENT", "ID")[1:]
-        return self.wires[name]
+        self.wires = {name: self.enter_context(node.wire(timeout_s=10)) for name in names}
+        self.ids = {name: wire.ask("CLIENT", "ID")[1:] for name, wire in self.wires.items()}
 
     def play(self, line: str) -> None:
-        wire, action = self.wire(line[0]), line[1]
+        wire, action = self.wires[line[0]], line[1]
         text = re.sub(r"#(\w)", lambda name: self.ids[name[1]], line[3:])
         text = re.sub(r"@(?!0__)", self.tag, text)
         if action == ">":
@@ -59,8 +51,11 @@ def test_conversation(cluster: Cluster[Node], path: Path) -> None:
     # Some frames quote the length of a key.
     tag = next(f"{{{key}}}" for key in cluster.keys_led_by(node, 50) if len(key) == len("key:10"))
     for script in path.read_text().strip().split("\n\n"):
-        with Scene(node, tag) as scene:
-            for line in script.splitlines():
-                if not line.startswith("#"):
+        lines = [line for line in script.splitlines() if not line.startswith("#")]
+        with Scene(node, tag, {line[0] for line in lines}) as scene:
+            for line in lines:
+                try:
                     scene.play(line)
+                except OSError as error:
+                    raise AssertionError(line) from error
         node.wait_until("has seen them leave", lambda node: node.info()["connected_clients"] == 1)

@@ -1,10 +1,12 @@
 """Messages across a cluster, and what becomes of subscribers and caches when things go wrong."""
 
 import os
+import random
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from typing import Any
 
+import pytest
 from redis.cache import CacheConfig
 
 from e2e.lab import Lab
@@ -14,6 +16,7 @@ from rig.wait import wait_until
 from rig.wire import Wire, encode
 
 MIB = 2**20
+SPIN = "for _ = 1, 5e6 do end"
 
 
 def subscriber(node: Node, channel: str, command: str = "SUBSCRIBE") -> Wire:
@@ -86,7 +89,7 @@ def test_redis_py_drops_what_it_caches_once_that_changes(cluster: Cluster[Node])
             assert cached.set(key, "own")
             assert cached.get(key) == b"own"
             assert other.set(key, "new")
-            wait_until("it is invalidated", lambda key=key: cached.get(key) == b"new")  # type: ignore[misc]
+        wait_until("it is invalidated", lambda: all(cached.get(key) == b"new" for key in keys))
 
 
 def test_a_sharded_channel_is_served_by_its_slot_s_leader(cluster: Cluster[Node]) -> None:
@@ -110,6 +113,43 @@ def test_no_message_follows_the_end_of_a_subscription(cluster: Cluster[Node]) ->
                 heard += 1
             assert wire.frame() == "+PONG"
             assert sum(int(publisher.reply()[1:]) for _ in range(200)) == heard
+
+
+@pytest.mark.parametrize("options", [[], ["NOLOOP"]])
+def test_no_cache_stays_stale_when_pipelines_race(
+    cluster: Cluster[Node], options: list[str]
+) -> None:
+    node = cluster.nodes[0]
+    keys, rng = cluster.keys_led_by(node, 4), random.Random(0)
+
+    def take_reply(wire: Wire, cache: dict[str, str]) -> str:
+        while (frame := wire.frame()).startswith(">(invalidate"):
+            cache.pop(frame.removeprefix(">(invalidate (").removesuffix("))"), None)
+        return frame
+
+    with ExitStack() as stack:
+        caches: dict[Wire, dict[str, str]] = {stack.enter_context(node.wire()): {} for _ in "abc"}
+        judge = stack.enter_context(node.wire())
+        for wire in caches:
+            wire.ask("HELLO", "3")
+            assert wire.ask("CLIENT", "TRACKING", "ON", *options) == "+OK"
+        for _ in range(100):
+            plans = {
+                wire: [(rng.choice(["GET", "GET", "INCR"]), rng.choice(keys)) for _ in range(3)]
+                for wire in caches
+            }
+            for wire, plan in plans.items():
+                wire.send(b"".join(encode(*request) for request in plan))
+            for wire, cache in caches.items():
+                for command, key in plans[wire]:
+                    cache[key] = take_reply(wire, cache)
+                    if command == "INCR":
+                        del cache[key]
+            values = {key: judge.ask("GET", key) for key in keys}
+            for wire, cache in caches.items():
+                wire.send(encode("PING"))
+                assert take_reply(wire, cache) == "+PONG"
+                assert cache.items() <= values.items()
 
 
 def test_a_subscriber_that_does_not_read_is_cut_off_alone(shared_quorate: QuorateCluster) -> None:
@@ -184,6 +224,20 @@ def test_a_leader_that_is_cut_off_tells_of_no_write_and_lets_go(three: QuorateCl
         assert shard.frame() == f"(sunsubscribe {key} :0)"
         assert events.ask("PING") == '(pong "")'
         assert writer.ask("PUBLISH", f"__keyspace@0__:{key}", "alone") == ":1"
+
+
+def test_a_redirected_invalidation_waits_for_the_reply_that_it_is_about(
+    shared_quorate: QuorateCluster,
+) -> None:
+    leader = shared_quorate.nodes[0]
+    key = shared_quorate.key_led_by(leader)
+    with leader.wire() as listener, leader.wire() as reader:
+        listener.ask("HELLO", "3")
+        reader.ask("CLIENT", "TRACKING", "ON", "REDIRECT", listener.ask("CLIENT", "ID")[1:])
+        # The script keeps the reply of GET back for long after SET has committed.
+        reader.send(encode("GET", key) + encode("SET", key, "new") + encode("EVAL", SPIN, "1", key))
+        assert listener.frame() == f">(invalidate ({key}))"
+        assert reader.is_answered(0)
 
 
 def test_only_idle_clients_time_out(lab: Lab) -> None:

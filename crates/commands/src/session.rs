@@ -161,9 +161,7 @@ impl Session {
     /// RESP2 cannot tell a message from a reply, so a subscriber may run few commands.
     #[inline]
     pub(crate) fn is_only_listening(&self) -> bool {
-        self.mailbox.subscription_count() > 0
-            && self.protocol() == Protocol::Resp2
-            && !self.is_in_transaction()
+        self.mailbox.subscription_count() > 0 && self.protocol() == Protocol::Resp2
     }
 
     pub(crate) fn is_in_transaction(&self) -> bool {

@@ -96,6 +96,21 @@ impl Switchboard {
         self.caches.invalidate_all()
     }
 
+    /// Keeps back the invalidations that a connection redirects, while it holds replies.
+    #[inline]
+    pub fn hold_invalidations(&self, session: &Session) {
+        if session.tracking.as_ref().is_some_and(|tracking| tracking.redirect.is_some()) {
+            self.caches.hold(session.id);
+        }
+    }
+
+    #[inline]
+    pub fn release_invalidations(&self, session: &Session) {
+        if session.tracking.is_some() {
+            self.caches.release(session.id);
+        }
+    }
+
     /// Forgets the tracked keys if nobody tracks any more. What it gives may be slow to drop.
     pub fn take_unused_keys(&self) -> Option<impl Send + use<>> {
         self.caches.take_unused_keys()

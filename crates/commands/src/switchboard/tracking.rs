@@ -1,9 +1,13 @@
 //! Which connections cache which keys, and the invalidations that they are sent.
 //!
-//! A key is remembered when it is read, and forgotten when its readers are told of a change. An
-//! invalidation is never sent ahead of the reply that it is about, because a connection sends the
-//! replies of a round before the mail that came during it.
+//! A key is remembered when it is read, and forgotten when its readers are told of a change. They
+//! are told once the change has committed, which can be after they have read the new value. So:
+//!
+//! - No invalidation is sent ahead of a held reply. A connection sends a round's replies before the
+//!   mail that came during it, and what it redirects waits here until then.
+//! - A reader that is not told, because the write was its own, is not forgotten.
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -16,6 +20,8 @@ use super::mailbox::{Mailbox, Postage};
 const MAX_KEY_BYTES: usize = 256 << 20;
 /// A table over its bound shrinks by up to this many keys for each one that is read.
 const EVICTIONS_AT_ONCE: usize = 16;
+/// A connection with more bytes of keys held back than this is told to empty its cache instead.
+const MAX_HELD_BYTES: usize = 1 << 20;
 
 type Key = Box<[u8]>;
 
@@ -75,6 +81,26 @@ struct Read {
 struct Tracker {
     options: Arc<Tracking>,
     mailbox: Arc<Mailbox>,
+    /// Set during a round of a connection that redirects.
+    held: RefCell<Option<Held>>,
+}
+
+/// Invalidations that wait for the replies of a round.
+#[derive(Default)]
+struct Held {
+    keys: Vec<Key>,
+    bytes: usize,
+    is_everything: bool,
+}
+
+impl Held {
+    fn add(&mut self, keys: Option<&[&[u8]]>) {
+        self.is_everything |= keys.is_none() || self.bytes > MAX_HELD_BYTES;
+        for &key in keys.filter(|_| !self.is_everything).unwrap_or_default() {
+            self.bytes += size_of::<Key>() + key.len();
+            self.keys.push(key.into());
+        }
+    }
 }
 
 impl Caches {
@@ -93,7 +119,24 @@ impl Caches {
             let of_length = tables.prefixes.entry(prefix.len()).or_default();
             of_length.entry(prefix.clone()).or_default().insert(id);
         }
-        tables.trackers.insert(id, Tracker { options, mailbox });
+        let held = tables.trackers.remove(&id).map(|old| old.held).unwrap_or_default();
+        tables.trackers.insert(id, Tracker { options, mailbox, held });
+    }
+
+    pub(super) fn hold(&self, id: u64) {
+        if let Some(tracker) = self.tables.lock().trackers.get(&id) {
+            tracker.held.borrow_mut().get_or_insert_default();
+        }
+    }
+
+    pub(super) fn release(&self, id: u64) {
+        let tables = self.tables.lock();
+        let Some(tracker) = tables.trackers.get(&id) else { return };
+        match tracker.held.take() {
+            Some(Held { is_everything: true, .. }) => self.circular(None)(tracker),
+            Some(held) => held.keys.iter().for_each(|key| self.circular(Some(&[key]))(tracker)),
+            None => {}
+        }
     }
 
     pub fn stop(&self, id: u64) {
@@ -197,24 +240,32 @@ impl Caches {
         }
     }
 
-    /// Forgets `key`, and gives how many had read it.
+    /// Gives how many had read `key`.
     fn tell_readers(&self, tables: &mut Tables, key: &[u8], writer: u64) -> usize {
-        let Some(ids) = tables.read.readers.remove(key) else { return 0 };
-        tables.read.key_bytes -= key.len();
-        tables.read.items -= ids.len();
-        let told = ids.iter().filter_map(|id| {
-            let tracker = tables.trackers.get(id)?;
-            let Tracking { mode, no_loop, .. } = *tracker.options;
-            (mode != TrackingMode::Broadcast && !(no_loop && *id == writer)).then_some(tracker)
+        let Tables { read, trackers, .. } = tables;
+        let Some(ids) = read.readers.get_mut(key) else { return 0 };
+        let (count, keys) = (ids.len(), [key]);
+        let mut tell = self.circular(Some(&keys));
+        ids.retain(|id| match trackers.get(id) {
+            Some(tracker) if tracker.options.mode != TrackingMode::Broadcast => {
+                let is_told = !(tracker.options.no_loop && *id == writer);
+                is_told.then(|| tell(tracker)).is_none()
+            }
+            _ => false,
         });
-        told.for_each(self.circular(Some(&[key])));
-        ids.len()
+        read.items -= count - ids.len();
+        if ids.is_empty() {
+            read.readers.remove(key);
+            read.key_bytes -= key.len();
+        }
+        count
     }
 
     /// Gives a way to tell many that `keys` have changed. `None` is every key.
     fn circular<'a>(&'a self, keys: Option<&'a [&'a [u8]]>) -> impl FnMut(&Tracker) + use<'a> {
         let mut post = self.postage.circular(move |reply| write_invalidation(keys, reply));
-        move |Tracker { options, mailbox }| match &options.redirect {
+        move |Tracker { options, mailbox, held }| match &options.redirect {
+            _ if let Some(held) = &mut *held.borrow_mut() => held.add(keys),
             None if mailbox.protocol() == Protocol::Resp3 => post(mailbox),
             Some((id, target)) if target.ending().is_some() => {
                 if mailbox.protocol() == Protocol::Resp3 {

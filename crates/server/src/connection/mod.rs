@@ -157,6 +157,7 @@ impl Connection {
             }
             unpaid_bytes = self.desk.reply.len();
             self.send_replies()?;
+            self.server.switchboard.release_invalidations(&self.desk.session);
             if self.desk.session.publishing_work > 0 {
                 Box::pin(self.server.pace_publisher(&mut self.desk.session)).await;
             }
@@ -180,6 +181,7 @@ impl Connection {
             requests.end = first + 1;
         }
         self.entry.touch(now);
+        self.server.switchboard.hold_invalidations(&self.desk.session);
         self.server.busy_connections.fetch_add(1, Relaxed);
         let mut next = self.round.run(&self.server, &mut self.desk, requests, now).await;
         self.server.busy_connections.fetch_sub(1, Relaxed);

@@ -20,6 +20,7 @@ const MAX_BYTES_BEHIND: usize = 1 << 30;
 impl Connection {
     /// Gives whether the request is answered.
     pub(super) async fn wait_while_blocked(&mut self, mut blocked: Blocked) -> io::Result<bool> {
+        self.server.switchboard.release_invalidations(&self.desk.session);
         let (unblocker, mut unblocking) = oneshot::channel();
         *self.entry.unblocker.lock() = Some(unblocker);
         self.server.clients.blocked.fetch_add(1, Relaxed);
