@@ -82,7 +82,10 @@ def test_redis_py_hears_channels_patterns_and_shards(cluster: Cluster[Node]) -> 
 
 def test_redis_py_drops_what_it_caches_once_that_changes(cluster: Cluster[Node]) -> None:
     keys = [cluster.key_led_by(node) for node in cluster.leaders()]
-    with cluster.client(protocol=3, cache_config=CacheConfig()) as cached, cluster.client() as other:
+    with (
+        cluster.client(protocol=3, cache_config=CacheConfig()) as cached,
+        cluster.client() as other,
+    ):
         for key in keys:
             assert cached.set(key, "old")
             assert cached.get(key) == cached.get(key) == b"old"
@@ -218,7 +221,7 @@ def test_a_leader_that_is_cut_off_tells_of_no_write_and_lets_go(three: QuorateCl
     ):
         for node in followers:
             node.process.pause()
-        script = "redis.call('set', KEYS[1], 1) redis.call('spublish', KEYS[1], 'written')"
+        script = "redis.call('sadd', KEYS[1], 1) redis.call('spublish', KEYS[1], 'written')"
         assert writer.ask("EVAL", script, "1", key).startswith("-")
         assert cache.frame() == ">(invalidate nil)"
         assert shard.frame() == f"(sunsubscribe {key} :0)"

@@ -77,10 +77,11 @@ fn server(report: &mut Report, statistics: &Statistics, host: &dyn Host) {
     report.field("uptime_in_days", statistics.uptime.as_secs() / (24 * 60 * 60));
 }
 
-fn clients(report: &mut Report, statistics: &Statistics, _: &dyn Host) {
+fn clients(report: &mut Report, statistics: &Statistics, host: &dyn Host) {
     report.field("connected_clients", statistics.connected_clients);
     report.field("maxclients", statistics.max_clients);
-    report.field("blocked_clients", 0);
+    report.field("blocked_clients", statistics.blocked_clients);
+    host.switchboard().client_figures().iter().for_each(|(name, value)| report.field(name, value));
 }
 
 fn memory(report: &mut Report, statistics: &Statistics, host: &dyn Host) {
@@ -110,7 +111,7 @@ fn persistence(report: &mut Report, _: &Statistics, _: &dyn Host) {
     report.field("aof_last_write_status", "ok");
 }
 
-fn stats(report: &mut Report, statistics: &Statistics, _: &dyn Host) {
+fn stats(report: &mut Report, statistics: &Statistics, host: &dyn Host) {
     let tallies = statistics.tallies;
     report.field("total_connections_received", tallies.connections_received);
     report.field("total_commands_processed", tallies.commands);
@@ -120,6 +121,7 @@ fn stats(report: &mut Report, statistics: &Statistics, _: &dyn Host) {
     report.field("evicted_keys", tallies.evicted_keys);
     report.field("keyspace_hits", tallies.hits);
     report.field("keyspace_misses", tallies.misses);
+    host.switchboard().figures().iter().for_each(|(name, value)| report.field(name, value));
 }
 
 fn replication(report: &mut Report, _: &Statistics, _: &dyn Host) {

@@ -21,6 +21,7 @@ pub struct Statistics {
     pub port: u16,
     pub uptime: Duration,
     pub connected_clients: u64,
+    pub blocked_clients: u64,
     pub max_clients: u64,
     pub tallies: Tallies,
     pub commands_per_second: u64,

@@ -15,7 +15,8 @@ mod words;
 
 use std::time::Duration;
 
-use quorate_keyspace::{EventClasses, Message};
+use parking_lot::Mutex;
+use quorate_keyspace::{Event, EventClasses, Message, Slot};
 use quorate_resp::{Reply, Request};
 
 use self::channels::Channels;
@@ -34,7 +35,7 @@ pub struct Switchboard {
     pub(crate) caches: Caches,
     pub(crate) monitors: Monitors,
     pub(crate) slow_log: SlowLog,
-    notifications: parking_lot::Mutex<Notifications>,
+    notifications: Mutex<Notifications>,
     postage: Postage,
 }
 
@@ -69,7 +70,7 @@ impl Switchboard {
 
     /// Whether any connection has `CLIENT TRACKING` on.
     pub fn is_tracking(&self) -> bool {
-        self.caches.figures().clients > 0
+        self.caches.tracker_count() > 0
     }
 
     /// Posts a message to this node's subscribers. Gives the work done, in small steps.
@@ -78,10 +79,7 @@ impl Switchboard {
     }
 
     /// The messages that tell of an event.
-    pub fn announcements<'a>(
-        &self,
-        event: &'a quorate_keyspace::Event,
-    ) -> impl Iterator<Item = Message> + use<'a> {
+    pub fn announcements<'a>(&self, event: &'a Event) -> impl Iterator<Item = Message> + use<'a> {
         self.notifications.lock().messages(event)
     }
 
@@ -118,7 +116,7 @@ impl Switchboard {
 
     /// Ends some of the subscriptions to sharded channels of `slot`, and tells their subscribers.
     /// Gives whether there were any.
-    pub fn release(&self, slot: quorate_keyspace::Slot) -> bool {
+    pub fn release(&self, slot: Slot) -> bool {
         self.channels.release(slot)
     }
 
@@ -162,12 +160,18 @@ impl Switchboard {
         self.postage.total_bytes()
     }
 
-    /// Fields of `INFO`.
-    pub fn figures(&self) -> [(&'static str, usize); 8] {
+    /// Fields of `INFO clients`.
+    pub(crate) fn client_figures(&self) -> [(&'static str, usize); 2] {
+        [
+            ("tracking_clients", self.caches.tracker_count()),
+            ("pubsub_clients", self.channels.subscriber_count()),
+        ]
+    }
+
+    /// Fields of `INFO stats`.
+    pub(crate) fn figures(&self) -> [(&'static str, usize); 6] {
         let caches = self.caches.figures();
         [
-            ("tracking_clients", caches.clients),
-            ("pubsub_clients", self.channels.subscriber_count()),
             ("pubsub_channels", self.channels.count(Topic::Channel)),
             ("pubsub_patterns", self.channels.count(Topic::Pattern)),
             ("pubsubshard_channels", self.channels.count(Topic::Shard)),

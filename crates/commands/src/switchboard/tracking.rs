@@ -47,7 +47,6 @@ pub(crate) enum TrackingMode {
 
 #[derive(Clone, Copy)]
 pub(super) struct Figures {
-    pub clients: usize,
     pub keys: usize,
     pub items: usize,
     pub prefixes: usize,
@@ -230,10 +229,13 @@ impl Caches {
         is_unused.then(|| std::mem::take(&mut tables.read))
     }
 
+    pub(super) fn tracker_count(&self) -> usize {
+        self.tables.lock().trackers.len()
+    }
+
     pub(super) fn figures(&self) -> Figures {
         let tables = self.tables.lock();
         Figures {
-            clients: tables.trackers.len(),
             keys: tables.read.readers.len(),
             items: tables.read.items,
             prefixes: tables.prefixes.values().map(BTreeMap::len).sum(),
