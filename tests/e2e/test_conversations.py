@@ -1,9 +1,12 @@
 """Plays each file in `conversations`: several connections to one node, and all that they hear.
 
-`a> WORDS` sends a request on connection `a`, and `;` pipelines another. `a< FRAME` reads one frame,
-in the notation of `Wire.frame`, where `...` matches anything. `a< closed` expects the end. `a? WORDS
-=> FRAME` asks until that is the answer. `@` stands for a hash tag that the node serves, and `#a` for
-the id of `a`. A blank line closes every connection.
+    a> WORDS; WORDS     sends requests on connection `a`
+    a< FRAME            reads one, as `Wire.frame` gives it; `...` matches anything
+    a< closed           expects the end of the connection
+    a? WORDS => FRAME   asks until that is the answer
+
+`@` stands for a hash tag that the node serves, and `#a` for the id of `a`. A blank line closes
+every connection.
 """
 
 import re
