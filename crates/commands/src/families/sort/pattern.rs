@@ -3,7 +3,7 @@
 use memchr::{memchr, memmem};
 use quorate_keyspace::{Slot, StringRef};
 
-use super::texts::{Span, Texts};
+use super::texts::{BYTES_PER_UNIT, Span, Texts};
 use crate::Budget;
 use crate::families::hash::with_fields;
 use crate::families::prelude::*;
@@ -30,6 +30,11 @@ impl<'a> Pattern<'a> {
         }
     }
 
+    fn byte_len(self) -> usize {
+        let Self::Lookup { before, after, field } = self else { return 0 };
+        before.len() + after.len() + field.map_or(0, <[u8]>::len)
+    }
+
     /// Adds what it names for `element` to `texts`. A key of another type counts as missing.
     pub fn fetch(
         self,
@@ -38,7 +43,7 @@ impl<'a> Pattern<'a> {
         texts: &mut Texts,
         budget: &mut Budget,
     ) -> Result<Option<Span>, CommandError> {
-        budget.spend(1)?;
+        budget.spend(1 + (self.byte_len() + element.len()) / BYTES_PER_UNIT)?;
         let mut add = |value: StringRef| texts.add(value.len(), value.pieces(), budget);
         match self {
             Self::Element => add(element.into()).map(Some),

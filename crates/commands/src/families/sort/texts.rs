@@ -5,7 +5,7 @@ use std::ops::{Index, Range};
 use crate::{Budget, CommandError};
 
 /// How many copied bytes cost one unit of a budget.
-const BYTES_PER_UNIT: usize = 256;
+pub(super) const BYTES_PER_UNIT: usize = 256;
 
 pub(super) type Span = Range<usize>;
 
