@@ -37,8 +37,10 @@ pub struct Member {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Placement {
-    /// A hint for routing, as first and last slots. The group's own log has the last word.
+    /// The slots that the group should have, as first and last. Its own log says which it has.
     pub slots: Vec<(Slot, Slot)>,
+    /// Those that it began with, if it is as old as the cluster.
+    pub first_slots: Option<(Slot, Slot)>,
     /// The first one leads when it can.
     pub nodes: Vec<NodeId>,
 }
@@ -49,7 +51,7 @@ impl Placement {
     }
 
     pub fn slot_set(&self) -> SlotSet {
-        Slot::all().filter(|slot| self.covers(*slot)).collect()
+        SlotSet::try_from(self.slots.clone()).expect("a placement's ranges are in order")
     }
 }
 
@@ -61,6 +63,8 @@ pub struct Catalog {
     pub cluster: ClusterId,
     /// Rises with every change.
     pub version: u64,
+    /// The version at which the groups, or the slots that they should have, last changed.
+    pub slots_version: u64,
     /// Keys the hash tables. All nodes share it, so chunks and `SCAN` cursors are valid on any.
     pub(crate) hash_seed: u64,
     pub members: BTreeMap<NodeId, Member>,
@@ -78,16 +82,30 @@ impl Catalog {
         };
         let count = settings.groups.map_or(members.len(), usize::from);
         let slot = |index: usize| Slot::new(index as u16).expect("it is below the slot count");
-        let mut groups =
-            BTreeMap::from([(CATALOG, Placement { slots: Vec::new(), nodes: nodes_from(0) })]);
+        let mut groups = BTreeMap::from([(
+            CATALOG,
+            Placement { slots: Vec::new(), first_slots: None, nodes: nodes_from(0) },
+        )]);
         for index in 0..count {
             let (start, end) = (index * Slot::COUNT / count, (index + 1) * Slot::COUNT / count);
-            let placement =
-                Placement { slots: vec![(slot(start), slot(end - 1))], nodes: nodes_from(index) };
+            let slots = (slot(start), slot(end - 1));
+            let placement = Placement {
+                slots: vec![slots],
+                first_slots: Some(slots),
+                nodes: nodes_from(index),
+            };
             groups.insert(GroupId(index as u32 + 1), placement);
         }
         let (cluster, hash_seed) = (ClusterId(world.random()), world.random());
-        Self { cluster, version: 1, hash_seed, members, groups, entries: Entries::new() }
+        Self {
+            cluster,
+            version: 1,
+            slots_version: 1,
+            hash_seed,
+            members,
+            groups,
+            entries: Entries::new(),
+        }
     }
 
     /// The forty hexadecimal digits that clients know a node by.
@@ -109,6 +127,16 @@ impl Catalog {
         let member =
             Member { addresses, founder: self.members.get(&node).and_then(|it| it.founder) };
         self.members.insert(node, member.clone()) != Some(member)
+    }
+
+    fn slot_plan(&self) -> impl Iterator<Item = (GroupId, &[(Slot, Slot)])> {
+        self.groups.iter().map(|(group, placement)| (*group, &placement.slots[..]))
+    }
+
+    /// Whether `group` should have all of `slots`.
+    pub(crate) fn wants(&self, group: GroupId, slots: &SlotSet) -> bool {
+        let wanted = self.groups.get(&group).map(Placement::slot_set);
+        wanted.is_some_and(|wanted| slots.iter().all(|slot| wanted.contains(slot)))
     }
 
     pub(crate) fn groups_on(&self, node: NodeId) -> impl Iterator<Item = (GroupId, &Placement)> {
@@ -164,6 +192,9 @@ impl CatalogMachine {
         let is_changed = change(&mut catalog);
         if is_changed {
             catalog.version += 1;
+            if self.state.as_ref().is_some_and(|old| !old.slot_plan().eq(catalog.slot_plan())) {
+                catalog.slots_version = catalog.version;
+            }
             self.log(catalog.clone());
         }
         (is_changed, catalog)

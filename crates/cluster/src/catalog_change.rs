@@ -41,7 +41,9 @@ impl Node {
     pub(crate) async fn replace_entries_here(&self, version: u64, entries: Entries) -> Replaced {
         let Some(turn) = self.catalog_turn().await else { return Replaced::NotYet };
         let replace = |catalog: &mut Catalog| {
-            (catalog.version == version).then(|| catalog.entries = entries).is_some()
+            // A request can arrive twice.
+            let is_repeat = catalog.version == version + 1 && catalog.entries == entries;
+            (catalog.version == version || is_repeat).then(|| catalog.entries = entries).is_some()
         };
         match self.change_catalog(turn, replace).await {
             (true, Outcome::Committed) => {

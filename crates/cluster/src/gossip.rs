@@ -15,7 +15,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, timeout};
 
 use crate::message::Request;
-use crate::{Addresses, Holdings, Node};
+use crate::{Addresses, CATALOG, Catalog, Holdings, Node};
 
 const INTERVAL: Duration = Duration::from_millis(100);
 /// A node counts as unreachable after this much silence, or once a call to it fails.
@@ -27,6 +27,9 @@ pub(crate) struct Status {
     run: u64,
     sequence: u64,
     catalog_version: u64,
+    claims_checksum: u32,
+    /// The versions at which groups were settled while it led them.
+    settled: BTreeMap<GroupId, u64>,
     pub addresses: Addresses,
     pub is_leaving: bool,
     pub is_disk_full: bool,
@@ -50,6 +53,7 @@ pub(crate) struct Gossip {
     run: u64,
     sequence: AtomicU64,
     heard: Mutex<BTreeMap<NodeId, Heard>>,
+    settled: Mutex<BTreeMap<GroupId, u64>>,
     pub holdings: Mutex<Holdings>,
     /// Signalled when what this node knows of any node changes, itself included.
     pub news: watch::Sender<()>,
@@ -61,6 +65,7 @@ impl Gossip {
             run,
             sequence: AtomicU64::new(0),
             heard: Mutex::default(),
+            settled: Mutex::default(),
             holdings: Mutex::default(),
             news: watch::Sender::new(()),
         }
@@ -123,7 +128,11 @@ impl Node {
             match answer {
                 Ok(status) => {
                     let is_ahead = self.catalog_version() < status.catalog_version;
+                    let has_other_claims = self.owners.lock().checksum != status.claims_checksum;
                     self.hear(node, status);
+                    if has_other_claims {
+                        self.trade_claims(node).await;
+                    }
                     if is_ahead {
                         self.fetch_catalog(node).await;
                     }
@@ -137,6 +146,21 @@ impl Node {
     pub(crate) fn exchange(&self, from: NodeId, status: Status) -> Status {
         self.hear(from, status);
         self.status()
+    }
+
+    pub(crate) fn note_settled(&self, group: GroupId, version: u64) {
+        if self.gossip.settled.lock().insert(group, version) != Some(version) {
+            self.changes.send_replace(());
+        }
+    }
+
+    /// Whether every group is known to have just the slots that `catalog` gives it.
+    pub fn are_slots_settled(&self, catalog: &Catalog) -> bool {
+        let (own, heard) = (self.gossip.settled.lock().clone(), self.gossip.heard());
+        catalog.groups.keys().filter(|group| **group != CATALOG).all(|group| {
+            let mut reports = heard.values().map(|heard| &heard.status.settled).chain([&own]);
+            reports.any(|settled| settled.get(group) >= Some(&catalog.slots_version))
+        })
     }
 
     fn catalog_version(&self) -> u64 {
@@ -165,6 +189,8 @@ impl Node {
             run: self.gossip.run,
             sequence: self.gossip.sequence.fetch_add(1, Ordering::Relaxed),
             catalog_version: self.catalog_version(),
+            claims_checksum: self.owners.lock().checksum,
+            settled: self.gossip.settled.lock().clone(),
             addresses: self.settings.addresses.clone(),
             is_leaving: self.is_leaving(),
             is_disk_full: self.is_disk_full(),

@@ -3,6 +3,7 @@
 //! - `start` reads the data directory, and `formation` finds or founds the cluster.
 //! - `gossip` tells every node what the others' replicas are doing, which `routing` reads.
 //! - `slot_group` runs a leader's commands, and tells its `audience` what they changed.
+//! - `moves` brings slots to where the catalog wants them, and `owners` tracks where they are.
 //! - `upkeep` and `balance` keep the log short, the replicas whole and the leaders spread.
 
 mod audience;
@@ -13,8 +14,10 @@ mod formation;
 mod gossip;
 mod holdings;
 mod message;
+mod moves;
 mod node;
 mod node_file;
+mod owners;
 mod platform;
 mod relay;
 mod routing;

@@ -13,6 +13,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::gossip::Status;
+use crate::moves::{Answer, Step, Wave};
+use crate::owners::Claims;
 use crate::relay::Parcel;
 use crate::{Addresses, Catalog, Entries, Node};
 
@@ -31,6 +33,10 @@ pub(crate) enum Request {
     ReplaceEntries { version: u64, entries: Entries },
     /// Answered once the other side has a catalog at least as new as this one.
     Offer(Arc<Catalog>),
+    /// Answered with the other side's.
+    Claims(Arc<Claims>),
+    /// Answered with an [`Answer`], and with the other side's claims if the slots have arrived.
+    Move(Wave, Step),
     /// Published messages. Answered with nothing once they are taken.
     Relay(Parcel),
 }
@@ -99,6 +105,15 @@ impl PeerService for Node {
                 }
                 (Request::ReplaceEntries { version, entries }, Some(_)) => {
                     wire::encode(&self.replace_entries_here(version, entries).await)
+                }
+                (Request::Claims(claims), Some(_)) => {
+                    self.hear_claims(&claims);
+                    wire::encode(&self.claims())
+                }
+                (Request::Move(wave, step), Some(_)) => {
+                    let answer = self.take_step(&wave, step).await;
+                    let claims = matches!(answer, Answer::Arrived).then(|| self.claims());
+                    wire::encode(&(answer, claims))
                 }
                 (Request::Offer(catalog), Some(_)) => {
                     self.catalog.offer(&catalog);

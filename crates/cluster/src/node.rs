@@ -12,6 +12,7 @@ use tokio::sync::watch;
 use crate::catalog::KnownCatalog;
 use crate::gossip::Gossip;
 use crate::message::Candidacy;
+use crate::owners::Owners;
 use crate::relay::Relay;
 use crate::{Catalog, Interest, Platform, Settings};
 
@@ -27,6 +28,7 @@ pub struct Node {
     pub(crate) candidacy: Mutex<Option<Candidacy>>,
     pub(crate) hosted: OnceLock<Hosted>,
     pub(crate) gossip: Gossip,
+    pub(crate) owners: Mutex<Owners>,
     pub(crate) relay: Relay,
     /// Signalled when this node's own status changes.
     pub(crate) changes: watch::Sender<()>,
@@ -58,6 +60,7 @@ impl Node {
             id: OnceLock::new(),
             catalog: KnownCatalog::default(),
             candidacy: Mutex::new(None),
+            owners: Mutex::default(),
             hosted: OnceLock::new(),
             changes: watch::Sender::new(()),
             failure: Failure::default(),

@@ -34,6 +34,8 @@ pub struct MemberView {
 pub struct GroupView {
     pub id: GroupId,
     pub placement: Placement,
+    /// The slots that it has now.
+    pub slots: Vec<(Slot, Slot)>,
     /// The node that serves the group now.
     pub leader: Option<NodeId>,
     /// The same, or else the one that did last or should. Clients accept no slot without a node.
@@ -45,11 +47,7 @@ pub struct GroupView {
 
 impl Node {
     pub fn route(&self, slot: Slot) -> Route<'_> {
-        let catalog = self.catalog.0.borrow();
-        let mut groups = catalog.iter().flat_map(|catalog| &catalog.groups);
-        let group = groups.find(|(_, placement)| placement.covers(slot)).map(|(group, _)| *group);
-        drop(catalog);
-        group.map_or(Route::Unknown, |group| self.route_group(group))
+        self.group_of(slot).map_or(Route::Unknown, |group| self.route_group(group))
     }
 
     /// The slot groups that this node serves, or `None` while it may be about to lead another.
@@ -110,6 +108,7 @@ impl Node {
             MemberView { id, name: catalog.name(id), addresses, is_reachable }
         };
         let members: Vec<_> = catalog.members.iter().map(member).collect();
+        let owned = self.owned_slots(&catalog);
         let group = |(&id, placement): (&GroupId, &Placement)| {
             let latest = self.latest_leadership(id);
             let up =
@@ -117,6 +116,7 @@ impl Node {
             GroupView {
                 id,
                 placement: placement.clone(),
+                slots: owned[&id].ranges(),
                 leader: self.live_leader(id),
                 shown_leader: latest.map_or(placement.nodes[0], |latest| latest.node_id.node),
                 term: latest.map_or(0, |latest| latest.term),

@@ -3,15 +3,17 @@
 //! Every way of changing it ends in [`SlotGroup::note_changes`], so no handler has to remember the
 //! audience.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use quorate_keyspace::{Journal, Keyspace, NodeView, Slot, SlotSet, UnixMillis, View};
 use quorate_replication::{BatchNumber, Cut, Leadership, Machine, Replica, Summary, Turn};
-use quorate_storage::{ChunkId, Snapshot, damaged};
+use quorate_storage::{ChunkId, GroupId, Snapshot, damaged};
 
-use crate::audience::Audience;
+use crate::audience::{Audience, Tap};
+use crate::moves::Import;
 use crate::{Feed, Interest, Waiter, Waiting, Watch};
 
 pub struct SlotGroup {
@@ -24,6 +26,8 @@ pub struct SlotGroup {
     /// The slots that the group's first leader claims in its log.
     founding_slots: SlotSet,
     audience: Audience,
+    /// The waves that this leadership is taking in, by their source.
+    pub(crate) imports: BTreeMap<GroupId, Import>,
 }
 
 /// Who runs a command, and when.
@@ -48,9 +52,9 @@ pub struct Effect {
 
 impl SlotGroup {
     pub(crate) fn new(hash_seed: u64, founding_slots: SlotSet, interest: Arc<Interest>) -> Self {
-        let (journal, last_write, latest_write) = Default::default();
+        let (journal, last_write, latest_write, imports) = Default::default();
         let (keyspace, audience) = (Keyspace::new(hash_seed), Audience::new(interest));
-        Self { keyspace, journal, last_write, latest_write, founding_slots, audience }
+        Self { keyspace, journal, last_write, latest_write, founding_slots, audience, imports }
     }
 
     pub fn keyspace(&self) -> &Keyspace {
@@ -103,6 +107,29 @@ impl SlotGroup {
         result
     }
 
+    /// Changes which slots the group has, or the keys of those that are importing. No client sees
+    /// those keys, so the audience hears of none.
+    pub(crate) fn rearrange<T>(
+        turn: &mut Turn,
+        change: impl FnOnce(&mut Keyspace, &mut Journal) -> T,
+    ) -> T {
+        let open_batch = turn.open_batch();
+        let group = turn.machine::<Self>();
+        let result = change(&mut group.keyspace, &mut group.journal);
+        if !group.journal.touched.is_empty() {
+            group.note_writes(open_batch);
+        }
+        group.hold_notices();
+        result
+    }
+
+    /// Copies the changes to the keys of `slots` from now on, in place of any earlier tap.
+    pub(crate) fn tap(&mut self, slots: SlotSet) -> Arc<Tap> {
+        let tap = Tap::new(slots);
+        self.audience.tap = Arc::downgrade(&tap);
+        tap
+    }
+
     /// Gives where the next changes will begin in the open batch.
     #[inline]
     fn prepare(&mut self) -> usize {
@@ -118,12 +145,18 @@ impl SlotGroup {
             if self.audience.follows_keys() {
                 self.audience.tell(&mut self.keyspace, &mut self.journal, start, batch, caller);
             }
+            self.audience.note_records(&self.journal, start);
             self.note_writes(batch);
         }
+        self.hold_notices();
+        changed_data
+    }
+
+    #[inline]
+    fn hold_notices(&mut self) {
         if !self.journal.notices.is_empty() {
             self.audience.feed.push(self.latest_write, &mut self.journal.notices);
         }
-        changed_data
     }
 
     #[inline]
@@ -189,7 +222,8 @@ impl Machine for SlotGroup {
         self.last_write = vec![BatchNumber::default(); Slot::COUNT];
         self.latest_write = BatchNumber::default();
         self.audience = Audience::new(self.audience.interest.clone());
-        if self.keyspace.owned().is_empty() {
+        self.imports.clear();
+        if self.keyspace.is_new() && !self.founding_slots.is_empty() {
             self.keyspace.own(&self.founding_slots, &mut self.journal);
             self.note_writes(BatchNumber::default().next());
         }
@@ -248,8 +282,7 @@ impl Machine for SlotGroup {
     }
 
     fn digest(&self) -> u64 {
-        let slots = self.keyspace.owned().iter();
-        slots.fold(0, |digest: u64, slot| {
+        Slot::all().fold(self.keyspace.settled_version(), |digest: u64, slot| {
             digest.rotate_left(7).wrapping_add(self.keyspace.digest(slot))
         })
     }

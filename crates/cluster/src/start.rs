@@ -155,7 +155,7 @@ impl Node {
                 CATALOG => Box::new(CatalogMachine::new(self.catalog.clone())),
                 _ => Box::new(SlotGroup::new(
                     catalog.hash_seed,
-                    placement.slot_set(),
+                    Vec::from_iter(placement.first_slots).try_into().unwrap_or_default(),
                     self.interest.clone(),
                 )),
             };

@@ -32,6 +32,7 @@ impl Node {
             tokio::spawn(self.clone().balance(replica.clone()));
             if replica.group() != CATALOG {
                 tokio::spawn(self.clone().expire_keys(replica.clone()));
+                tokio::spawn(self.clone().move_slots(replica.clone()));
             }
         }
     }

@@ -6,7 +6,7 @@ use quorate_types::format::{Reader, ensure};
 use quorate_types::table::{
     Key, MAX_INLINE_BYTES, NewValue, PREFETCH_KEYS, Place, Spill, Table, fits_inline,
 };
-use quorate_types::{PIECE_BYTES, Rope, Value};
+use quorate_types::{PIECE_BYTES, Rope, Value, check_flat};
 
 use crate::record::{self, Effect};
 use crate::{FormatError, Journal, Keyspace, Kind, MAX_STRING_BYTES, Slot, SlotSet, UnixMillis};
@@ -49,7 +49,15 @@ impl Keyspace {
     }
 
     #[inline]
-    fn apply(&mut self, slot: Slot, effect: Effect<'_>) -> Result<(), FormatError> {
+    pub(crate) fn apply(&mut self, slot: Slot, effect: Effect<'_>) -> Result<(), FormatError> {
+        if self.moves.limbo.is_some() && effect.is_about_keys() {
+            return self.holder(slot).apply_here(slot, effect);
+        }
+        self.apply_here(slot, effect)
+    }
+
+    #[inline]
+    fn apply_here(&mut self, slot: Slot, effect: Effect<'_>) -> Result<(), FormatError> {
         match effect {
             Effect::Own => _ = self.owned.insert(slot),
             Effect::Flush => {
@@ -84,6 +92,12 @@ impl Keyspace {
             }
             Effect::Edit { key, kind, edits } => self.replay_edits(slot, key, kind, edits)?,
             Effect::Mark => {}
+            Effect::SetPacked { key, kind, packed, deadline } => {
+                check_flat(kind, packed)?;
+                self.put(slot, key, NewValue::Flat(kind, packed), deadline);
+            }
+            Effect::Tenure(tenure) => self.apply_tenure(slot, tenure),
+            Effect::Settled { version } => self.moves.settled_version = version,
         }
         Ok(())
     }

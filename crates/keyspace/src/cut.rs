@@ -1,9 +1,9 @@
-//! Takes a snapshot. Its root lists the slots, each with its ownership and its table's chunks.
+//! Takes a snapshot. Its root lists the slots, each with its tenure and its table's chunks.
 
 use quorate_types::format::{self, VERSION};
 use quorate_types::{ChangedChunk, Saver};
 
-use crate::{Keyspace, Slot};
+use crate::{Keyspace, Slot, Tenure};
 
 /// A keyspace at one instant. Later writes do not show in it.
 pub struct Cut {
@@ -27,16 +27,18 @@ impl Keyspace {
     pub fn cut(&mut self, stored_below: u64, first_id: u64) -> Cut {
         let (mut saver, mut root) = (Saver::new(stored_below, first_id), Vec::new());
         let slots: Vec<Slot> = Slot::all()
-            .filter(|&slot| self.owned.contains(slot) || self.table(slot).is_some())
+            .filter(|&slot| self.tenure(slot) != Tenure::default() || self.table(slot).is_some())
             .collect();
-        format::write(&mut root, (VERSION, slots.len() as u16));
+        format::write(&mut root, (VERSION, self.settled_version(), slots.len() as u16));
         for slot in slots {
-            format::write(&mut root, (u16::from(slot), self.owned.contains(slot)));
-            match self.table(slot) {
+            format::write(&mut root, (u16::from(slot), self.tenure(slot)));
+            let holder = self.holder(slot);
+            match holder.table(slot) {
                 Some(table) => saver.table(table, &mut root),
                 None => format::write(&mut root, 0u32),
             }
-            self.edit_table(slot, |table| table.forget_changes());
+            holder.edit_table(slot, |table| table.forget_changes());
+            holder.changed_part_bytes = 0;
         }
         self.changed_part_bytes = 0;
         let Saver { needed: mut chunks, changed, next_id, .. } = saver;

@@ -1,9 +1,9 @@
 //! What a leader's commands leave behind: records for the log, and notices for listeners.
 
-use quorate_types::format::{self, Reader, VERSION};
+use quorate_types::format::Reader;
 
 use crate::record::{self, Effect};
-use crate::{Event, EventClass, EventClasses, Notice, Slot};
+use crate::{Event, EventClass, EventClasses, Notice, Slot, SlotSet};
 
 /// The changes made since the caller last emptied it.
 #[derive(Debug, Default)]
@@ -28,11 +28,7 @@ pub enum Change<'a> {
 impl Journal {
     /// The changes of the records from `offset` on, which is a past length of the batch.
     pub fn changes_since(&self, offset: usize) -> impl Iterator<Item = Change<'_>> {
-        let mut records = Reader::new(&self.batch[offset..]);
-        let records = std::iter::from_fn(move || {
-            (!records.is_empty()).then(|| record::read(&mut records).expect("it wrote them itself"))
-        });
-        let changes = records.flat_map(|(slot, effect)| {
+        let changes = self.records_since(offset).flat_map(|(slot, effect)| {
             let keys = match effect {
                 Effect::Flush => return [Some(Change::Flush(slot)), None],
                 Effect::Rename { from, to } => [Some(from), Some(to)],
@@ -44,9 +40,25 @@ impl Journal {
         changes.flatten()
     }
 
+    /// Appends those records from `offset` on that change the keys of `slots`.
+    pub fn copy_records(&self, offset: usize, slots: &SlotSet, out: &mut Vec<u8>) {
+        for (slot, effect) in self.records_since(offset) {
+            if slots.contains(slot) && effect.is_about_keys() {
+                record::write(out, slot, &effect);
+            }
+        }
+    }
+
+    fn records_since(&self, offset: usize) -> impl Iterator<Item = (Slot, Effect<'_>)> {
+        let mut records = Reader::new(&self.batch[offset..]);
+        std::iter::from_fn(move || {
+            (!records.is_empty()).then(|| record::read(&mut records).expect("it wrote them itself"))
+        })
+    }
+
     #[inline]
     pub(crate) fn append(&mut self, slot: Slot, effect: &Effect<'_>) {
-        format::write(&mut self.batch, (VERSION, u16::from(slot), effect));
+        record::write(&mut self.batch, slot, effect);
         self.touched.push(slot);
     }
 

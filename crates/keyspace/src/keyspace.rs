@@ -12,6 +12,7 @@ use crate::edit::Scratch;
 use crate::evict::Victim;
 use crate::expire::Sweep;
 use crate::record::Effect;
+use crate::tenure::Moves;
 use crate::usage::Usage;
 use crate::{Counters, Journal, Policy, Slot, SlotSet};
 
@@ -29,7 +30,7 @@ pub struct Stats {
     pub expiring_keys: u64,
     /// Those, and keys whose elements may have one.
     pub timed_keys: u64,
-    /// The sizes of all keys and values.
+    /// The sizes of all keys and values, with those of slots in transit.
     pub bytes: u64,
     /// An estimate of what the next snapshot would write, if the last cut was stored.
     pub changed_bytes: u64,
@@ -67,6 +68,7 @@ impl Population {
 pub struct Keyspace {
     pub(crate) hasher: KeyHasher,
     pub(crate) owned: SlotSet,
+    pub(crate) moves: Moves,
     pub(crate) sweep: Sweep,
     pub(crate) tables: Box<[Option<Box<Table>>]>,
     pub(crate) totals: Totals,
@@ -87,8 +89,13 @@ pub struct Keyspace {
 impl Keyspace {
     /// An empty keyspace that owns no slots. Every node of a cluster must use the same `seed`.
     pub fn new(seed: u64) -> Self {
+        Self::with_hasher(KeyHasher::new(seed))
+    }
+
+    pub(crate) fn with_hasher(hasher: KeyHasher) -> Self {
         Self {
-            hasher: KeyHasher::new(seed),
+            hasher,
+            moves: Moves::default(),
             owned: SlotSet::default(),
             sweep: Sweep::default(),
             tables: Slot::all().map(|_| None).collect(),
@@ -142,6 +149,9 @@ impl Keyspace {
     /// Flushed tables and very large removed values, for another thread to drop. They pile up
     /// until they are taken, on followers too.
     pub fn take_garbage(&mut self) -> Option<Box<dyn Send>> {
+        if let Some(limbo) = &mut self.moves.limbo {
+            self.garbage.append(&mut limbo.garbage);
+        }
         if self.garbage.is_empty() {
             return None;
         }
@@ -156,14 +166,20 @@ impl Keyspace {
     pub fn stats(&self) -> Stats {
         let Totals { keys, expiring_keys, timed_keys, bytes, changed_bytes, .. } = self.totals;
         let changed_bytes = changed_bytes + self.changed_part_bytes.min(bytes);
-        Stats { keys, expiring_keys, timed_keys, bytes, changed_bytes }
+        let mut stats = Stats { keys, expiring_keys, timed_keys, bytes, changed_bytes };
+        if let Some(in_transit) = self.moves.limbo.as_deref().map(Self::stats) {
+            stats.bytes += in_transit.bytes;
+            stats.changed_bytes += in_transit.changed_bytes;
+        }
+        stats
     }
 
-    /// A checksum of the slot's ownership, keys, values and deadlines, whatever their layout.
+    /// A checksum of the slot's tenure, keys, values and deadlines, whatever their layout.
     pub fn digest(&self, slot: Slot) -> u64 {
         let mut head = Vec::new();
-        let entries = self.table(slot).into_iter().flat_map(Table::entries);
-        entries.fold(self.owned.contains(slot).into(), |sum: u64, entry| {
+        quorate_types::format::write(&mut head, self.tenure(slot));
+        let table = self.table(slot).or_else(|| self.moves.limbo.as_ref()?.table(slot));
+        table.into_iter().flat_map(Table::entries).fold(xxh3_64(&head), |sum: u64, entry| {
             head.clear();
             let Entry { key, value, deadline } = entry;
             quorate_types::format::write(&mut head, (key, deadline, value.kind(), value.digest()));

@@ -22,6 +22,7 @@ mod cut;
 mod edit;
 mod evict;
 mod expire;
+mod export;
 mod journal;
 mod keyspace;
 mod node_view;
@@ -30,6 +31,7 @@ mod policy;
 mod record;
 mod restore;
 mod slot;
+mod tenure;
 mod usage;
 mod view;
 
@@ -37,6 +39,7 @@ pub use assemble::Assembled;
 pub use counters::{Counter, Counters};
 pub use cut::Cut;
 pub use evict::Eviction;
+pub use export::Export;
 pub use journal::{Change, Journal};
 pub use keyspace::{Keyspace, Stats};
 pub use node_view::NodeView;
@@ -46,7 +49,9 @@ pub use quorate_types::format::FormatError;
 pub use quorate_types::{
     ChangedChunk, Expiry, Kind, MAX_STRING_BYTES, StringRef, UnixMillis, ValueRef, WrongType,
 };
+pub use record::whole_records;
 pub use slot::{Slot, SlotSet};
+pub use tenure::{Phase, Tenure};
 pub use view::{Item, View};
 
 /// The longest key that a command may create.

@@ -1,6 +1,6 @@
 //! What listeners are told once a batch has committed. None of it is logged.
 
-use crate::Kind;
+use crate::{Kind, SlotSet};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Notice {
@@ -14,6 +14,8 @@ pub enum Notice {
     Flushed,
     /// Published by a script or in a transaction.
     Message(Message),
+    /// These slots have moved to another group.
+    Departed(SlotSet),
 }
 
 /// A keyspace notification.

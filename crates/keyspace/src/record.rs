@@ -4,10 +4,10 @@
 //! are numbered by position: new ones go last, and an existing one never changes its meaning.
 
 use bincode::{BorrowDecode, Encode};
-use quorate_types::format::Reader;
+use quorate_types::format::{self, Reader, VERSION};
 use quorate_types::table::Key;
 
-use crate::{FormatError, Kind, Slot, UnixMillis};
+use crate::{FormatError, Kind, Slot, Tenure, UnixMillis};
 
 /// A change to one slot.
 #[derive(Clone, Copy, Debug, Encode, BorrowDecode)]
@@ -54,15 +54,28 @@ pub(crate) enum Effect<'a> {
     },
     /// Changes nothing. It makes a command count as a write, so that it takes effect once at most.
     Mark,
+    /// Creates or replaces the key, with a collection in its packed form.
+    SetPacked {
+        key: Key<'a>,
+        kind: Kind,
+        packed: &'a [u8],
+        deadline: Option<UnixMillis>,
+    },
+    Tenure(Tenure),
+    /// The group has just the slots that this version of the cluster's plan gives it.
+    Settled {
+        version: u64,
+    },
 }
 
 impl<'a> Effect<'a> {
     /// The key that applying the effect looks up first.
     pub fn key(&self) -> Option<Key<'a>> {
         match *self {
-            Self::Own | Self::Flush | Self::Mark => None,
+            Self::Own | Self::Flush | Self::Mark | Self::Tenure(_) | Self::Settled { .. } => None,
             Self::SetString { key, .. }
             | Self::WriteRange { key, .. }
+            | Self::SetPacked { key, .. }
             | Self::Edit { key, .. }
             | Self::Delete { key }
             | Self::SetDeadline { key, .. }
@@ -70,10 +83,34 @@ impl<'a> Effect<'a> {
             | Self::Copy { from: key, .. } => Some(key),
         }
     }
+
+    /// Whether it changes the slot's keys, and so goes wherever they are.
+    #[inline]
+    pub fn is_about_keys(&self) -> bool {
+        !matches!(self, Self::Own | Self::Mark | Self::Tenure(_) | Self::Settled { .. })
+    }
 }
 
 #[inline]
 pub(crate) fn read<'a>(batch: &mut Reader<'a>) -> Result<(Slot, Effect<'a>), FormatError> {
     let (slot, effect): (u16, Effect<'a>) = batch.read_versioned()?;
     Ok((slot.try_into()?, effect))
+}
+
+#[inline]
+pub(crate) fn write(batch: &mut Vec<u8>, slot: Slot, effect: &Effect<'_>) {
+    format::write(batch, (VERSION, u16::from(slot), effect));
+}
+
+/// The length of the first records of `batch`, which a leader has written. It takes at least one,
+/// and stops once it has `bytes`.
+pub fn whole_records(batch: &[u8], bytes: usize) -> usize {
+    if batch.len() <= bytes {
+        return batch.len();
+    }
+    let mut rest = Reader::new(batch);
+    while batch.len() - rest.len() < bytes {
+        read(&mut rest).expect("a leader writes whole records");
+    }
+    batch.len() - rest.len()
 }

@@ -12,6 +12,7 @@ use crate::FormatError;
 pub struct Slot(u16);
 
 impl Slot {
+    pub const FIRST: Self = Self(0);
     pub const COUNT: usize = 16384;
 
     pub const fn new(number: u16) -> Option<Self> {

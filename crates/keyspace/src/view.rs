@@ -54,6 +54,11 @@ impl View<'_> {
         self.slot
     }
 
+    /// It rises whenever the slot moves.
+    pub fn epoch(&self) -> u64 {
+        self.keyspace.tenure(self.slot).epoch
+    }
+
     /// The size of the journal's batch, which grows with every change.
     #[inline]
     pub fn logged_bytes(&self) -> usize {

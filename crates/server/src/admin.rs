@@ -98,7 +98,7 @@ async fn cluster(State(server): Shared) -> Answer {
     let groups = view.groups.iter().map(|group| {
         json!({
             "id": group.id,
-            "slots": group.placement.slots,
+            "slots": group.slots,
             "leader": group.leader,
             "term": group.term,
             "replicas": group.placement.nodes,

@@ -14,11 +14,12 @@ impl Host for Server {
 
     fn topology(&self) -> Topology {
         let Some(view) = self.node.view() else { return Topology::default() };
-        // Terms never fall, and one rises whenever a node's slots change.
-        let epoch = view.groups.iter().map(|group| group.term).sum();
+        // Terms and epochs never fall, and one rises whenever a node's slots change.
+        let epoch =
+            view.groups.iter().map(|group| group.term).sum::<u64>() + self.node.slot_epoch();
         let nodes = view.members.into_iter().map(|member| {
             let led = view.groups.iter().filter(|group| group.shown_leader == member.id);
-            let slots = led.flat_map(|group| &group.placement.slots);
+            let slots = led.flat_map(|group| &group.slots);
             let (host, port) = split_address(&member.addresses.client);
             TopologyNode {
                 id: member.name,

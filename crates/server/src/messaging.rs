@@ -8,7 +8,7 @@ use quorate_commands::{
     Command, Ending, Host, Messaging, Operating, Origin, Paused, Ran, Session, Switchboard,
     Unblocking,
 };
-use quorate_keyspace::{Message, Notice, Slot};
+use quorate_keyspace::{Message, Notice, Slot, SlotSet};
 use quorate_resp::Request;
 use quorate_storage::GroupId;
 use tokio::time::{Instant, timeout};
@@ -141,6 +141,7 @@ impl Server {
                     work += self.invalidate(&mut changes);
                     self.discard(self.switchboard.invalidate_all());
                 }
+                Notice::Departed(slots) => self.stop_following(&slots).await,
             }
             if changes.len() == CHANGES_AT_ONCE {
                 work += self.invalidate(&mut changes);
@@ -154,14 +155,20 @@ impl Server {
 
     /// Hears that a leadership here is over, after all its notices that are known to have committed.
     pub(crate) async fn note_leadership_end(&self, group: GroupId) {
-        // Nobody here will hear of the next leader's writes.
+        let Some(catalog) = self.node.catalog() else { return };
+        let is_served = |it| self.node.replica(it).is_some_and(|it| it.serving().is_some());
+        let mut owned = self.node.owned_slots(&catalog);
+        owned.retain(|owner, _| *owner == group || !is_served(*owner));
+        self.stop_following(&owned.values().flat_map(SlotSet::iter).collect()).await;
+    }
+
+    /// Nobody here will hear of later writes to `slots`, nor of their channels.
+    async fn stop_following(&self, slots: &SlotSet) {
         if self.switchboard.is_tracking() {
             self.discard(self.switchboard.invalidate_all());
         }
-        let Some(catalog) = self.node.catalog() else { return };
-        let Some(placement) = catalog.groups.get(&group) else { return };
         let mut work = 0;
-        for slot in placement.slot_set().iter() {
+        for slot in slots.iter() {
             while self.switchboard.release(slot) {
                 work += 4;
                 self.pace(&mut work).await;

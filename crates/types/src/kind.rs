@@ -6,7 +6,8 @@ use std::marker::PhantomData;
 use bincode::{Decode, Encode};
 
 use crate::array::Array;
-use crate::format::{FormatError, Reader};
+use crate::export::Export;
+use crate::format::{self, FormatError, Reader};
 use crate::hash::Hash;
 use crate::list::List;
 use crate::set::Set;
@@ -68,9 +69,10 @@ pub(crate) trait Code {
     fn due(&self, value: ValueRef) -> Option<UnixMillis>;
     fn digest(&self, value: ValueRef) -> u64;
     fn encoding(&self, value: ValueRef) -> &'static str;
+    fn export(&self, value: ValueRef, cursor: u64, edits: &mut Vec<u8>) -> io::Result<Option<u64>>;
 }
 
-impl<C: Collection> Code for PhantomData<C> {
+impl<C: Export> Code for PhantomData<C> {
     fn replay(
         &self,
         value: &mut Value,
@@ -106,6 +108,13 @@ impl<C: Collection> Code for PhantomData<C> {
 
     fn encoding(&self, value: ValueRef) -> &'static str {
         C::encoding(typed(value))
+    }
+
+    fn export(&self, value: ValueRef, cursor: u64, edits: &mut Vec<u8>) -> io::Result<Option<u64>> {
+        let Ref::Large(large) = typed::<C>(value) else {
+            unreachable!("only large values have runs")
+        };
+        large.export(cursor, &mut |edit| format::write(edits, edit))
     }
 }
 

@@ -139,7 +139,8 @@ impl Contents {
     }
 }
 
-fn check_flat(kind: Kind, bytes: &[u8]) -> Result<(), FormatError> {
+/// Accepts only bytes that can stand beside a key, as a string or a packed collection.
+pub fn check_flat(kind: Kind, bytes: &[u8]) -> Result<(), FormatError> {
     ensure(bytes.len() <= PIECE_BYTES, "a value is too big to have no parts")?;
     ensure(!ValueRef::flat(kind, bytes).is_empty_collection(), "a collection is empty")?;
     kind.code().map_or(Ok(()), |code| code.check_packed(bytes))

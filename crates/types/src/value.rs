@@ -154,6 +154,12 @@ impl<'a> ValueRef<'a> {
         self.kind().code().map_or(digest.digest(), |code| code.digest(self))
     }
 
+    /// Appends a bounded run of the edits that make a large collection from nothing. Gives the
+    /// cursor of the next run, if there is one. The first is at 0.
+    pub fn export(self, cursor: u64, edits: &mut Vec<u8>) -> std::io::Result<Option<u64>> {
+        self.kind().code().expect("it is a large collection").export(self, cursor, edits)
+    }
+
     /// The name that `OBJECT ENCODING` gives a collection.
     pub fn encoding(self) -> Option<&'static str> {
         Some(self.kind().code()?.encoding(self))

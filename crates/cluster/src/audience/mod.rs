@@ -1,17 +1,19 @@
-//! Who follows the changes of one leadership: watchers, blocked clients and listeners to notices.
+//! Who follows the changes of one leadership: watchers, blocked clients, listeners and moves.
 //!
 //! Changed keys are read back from the batch's records, and only while somebody follows them.
 
 mod feed;
+mod tap;
 mod waiters;
 mod watches;
 
 use std::collections::VecDeque;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 pub use feed::{Feed, Interest};
 use quorate_keyspace::{Change, Journal, Keyspace, Notice};
 use quorate_replication::BatchNumber;
+pub(crate) use tap::Tap;
 use waiters::Waiters;
 pub use waiters::{Served, Waiter, Waiting};
 pub use watches::Watch;
@@ -24,17 +26,26 @@ pub(crate) struct Audience {
     pub feed: Arc<Feed>,
     pub watches: Watches,
     pub waiters: Waiters,
+    pub tap: Weak<Tap>,
 }
 
 impl Audience {
     pub fn new(interest: Arc<Interest>) -> Self {
-        let (feed, watches, waiters) = Default::default();
-        Self { interest, feed, watches, waiters }
+        let (feed, watches, waiters, tap) = Default::default();
+        Self { interest, feed, watches, waiters, tap }
     }
 
     #[inline]
     pub fn follows_keys(&self) -> bool {
         !self.watches.is_empty() || !self.waiters.is_empty() || self.interest.is_tracking()
+    }
+
+    /// Hears of the records from `start` on, once a command and its waiters are done.
+    #[inline]
+    pub fn note_records(&self, journal: &Journal, start: usize) {
+        if let Some(tap) = self.tap.upgrade() {
+            tap.note(journal, start);
+        }
     }
 
     /// Tells of the changes from `start` on, and serves the waiters that they make ready, then

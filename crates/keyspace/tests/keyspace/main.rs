@@ -6,6 +6,7 @@ mod expiry;
 mod hashes;
 mod leader;
 mod model;
+mod moves;
 mod scan;
 mod sequences;
 mod sets;

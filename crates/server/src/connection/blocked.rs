@@ -1,10 +1,11 @@
 //! A command that waits for data. Whoever brings the data runs it, under the same leadership.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use quorate_cluster::{Effect, Served, SlotGroup, Waiter, Waiting};
+use quorate_cluster::{Effect, Node, Served, SlotGroup, Waiter, Waiting};
 use quorate_commands::{Budget, CommandError, Handler, Wait};
-use quorate_keyspace::View;
+use quorate_keyspace::{Slot, View};
 use quorate_resp::{Reply, Requests};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
@@ -27,7 +28,11 @@ pub(super) struct Blocked {
     /// That of finding nothing.
     effect: Effect,
     deadline: Option<Instant>,
+    node: Arc<Node>,
     news: watch::Receiver<()>,
+    slot: Slot,
+    /// The latest epoch of the slot that its waiter can have seen.
+    epoch: u64,
 }
 
 /// What a wait ends with, unless the command turns out to have been served.
@@ -63,15 +68,17 @@ impl Blocked {
             handler.attempt(view, request.get(0), Budget::UNLIMITED, &mut reply).ok()?;
             Some(std::mem::take(reply.bytes_mut()))
         });
-        let waiting = seat.turn.machine::<SlotGroup>().wait(Waiter { place, kind, keys, attempt });
-        Self { waiting, claim, effect, deadline, news: server.node.news() }
+        let (group, node, slot) = (seat.turn.machine::<SlotGroup>(), server.node.clone(), job.slot);
+        let waiting = group.wait(Waiter { place, kind, keys, attempt });
+        let epoch = group.keyspace().tenure(slot).epoch;
+        Self { waiting, claim, effect, deadline, news: node.news(), node, slot, epoch }
     }
 
-    /// Waits until it is served, its time is up or its leader stops serving. Dropping the future
-    /// loses nothing.
+    /// Waits until it is served, its time is up, its leader stops serving or its slot moves.
+    /// Dropping the future loses nothing.
     pub async fn wait(&mut self) -> Ending {
         let deadline = self.deadline;
-        while self.claim.leadership.is_serving() {
+        while self.claim.leadership.is_serving() && self.node.epoch_of(self.slot) <= self.epoch {
             tokio::select! {
                 biased;
                 () = self.waiting.until_served() => break,

@@ -87,7 +87,7 @@ impl Work {
         Ok(Some(whole))
     }
 
-    /// Gives `None`, having done nothing, if a group no longer serves here.
+    /// Gives `None`, having done nothing, if a group no longer serves here, or is giving up slots.
     async fn run_on_all(
         &self,
         server: &Arc<Server>,
@@ -97,8 +97,14 @@ impl Work {
         let Some(mut turns) = wait_for_turn(server, take_all(replicas)).await? else {
             return Ok(None);
         };
-        let mut groups = turns.iter_mut().map(Turn::machine::<SlotGroup>);
-        if self.slot.is_some_and(|slot| !groups.any(|it| it.keyspace().owned().contains(slot))) {
+        let mut is_here = self.slot.is_none();
+        for data in turns.iter_mut().map(|turn| turn.machine::<SlotGroup>().keyspace()) {
+            if data.has_fence() {
+                return Ok(None);
+            }
+            is_here |= self.slot.is_some_and(|slot| data.owned().contains(slot));
+        }
+        if !is_here {
             return Ok(None);
         }
         let mut room = Room::AMPLE;

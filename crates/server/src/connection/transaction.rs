@@ -29,6 +29,7 @@ pub(super) struct Watches {
 struct Watched {
     watch: Watch,
     slot: Slot,
+    epoch: u64,
     group: GroupId,
     leadership: Arc<Leadership>,
     existed: bool,
@@ -53,7 +54,7 @@ impl Watches {
         self.by_key.values().all(|watched| watched.group == group)
     }
 
-    /// Whether each key is as it was, under the leadership that it was watched under.
+    /// Whether each key is as it was, under the leadership and epoch that it was watched under.
     pub fn hold(&self, groups: &mut Groups, now: UnixMillis) -> bool {
         if self.by_key.is_empty() {
             return true;
@@ -67,8 +68,9 @@ impl Watches {
         }
         let mut data = groups.view(now);
         self.by_key.iter().all(|(key, watched)| {
-            data.view(watched.slot)
-                .is_some_and(|(_, mut view)| view.get(key).is_some() == watched.existed)
+            data.view(watched.slot).is_some_and(|(_, mut view)| {
+                view.epoch() == watched.epoch && view.get(key).is_some() == watched.existed
+            })
         })
     }
 }
@@ -147,12 +149,12 @@ impl Pass<'_> {
                 let (machine, mut existed) = (seat.turn.machine::<SlotGroup>(), false);
                 machine
                     .run(open_batch, slot, seat.caller, |view| existed = view.get(key).is_some());
-                let watch = machine.watch(key);
+                let (watch, epoch) = (machine.watch(key), machine.keyspace().tenure(slot).epoch);
                 desk.watches.bytes += key.len() + WATCH_BYTES;
                 let key = watch.key().clone();
                 desk.watches
                     .by_key
-                    .insert(key, Watched { watch, slot, group, leadership, existed });
+                    .insert(key, Watched { watch, slot, epoch, group, leadership, existed });
             }
             desk.session.watched_keys = desk.watches.len();
             desk.reply.ok();

@@ -132,6 +132,11 @@ impl Table {
         self.chunks.iter().flat_map(Chunk::entries)
     }
 
+    /// The entries of one chunk, unless it has no more than `index` chunks.
+    pub fn chunk_entries(&self, index: usize) -> Option<impl Iterator<Item = Entry<'_>>> {
+        self.chunks.get(index).map(Chunk::entries)
+    }
+
     /// Picks uniformly, by drawing chunks and indexes until they name an entry.
     pub fn random_entry(&self) -> Entry<'_> {
         assert!(self.totals.keys > 0, "an empty table has no entry to pick");
