@@ -107,7 +107,7 @@ impl Command {
 
     pub(crate) fn is_in(&self, category: Category) -> bool {
         let implied = match category {
-            Category::Read => self.has(Flag::ReadOnly),
+            Category::Read => self.has(Flag::ReadOnly) && self.group != Group::Scripting,
             Category::Write => self.has(Flag::Write),
             Category::Admin | Category::Dangerous => self.has(Flag::Admin),
             Category::Fast => self.has(Flag::Fast),
