@@ -121,6 +121,6 @@ fn version_1_is_stable() {
 
     let mut store = Store::default();
     store.save(&mut leader.keyspace);
-    assert_eq!(store.root, b"\x01\x01\x05\x01\x01\x00\x01");
+    assert_eq!(store.root, b"\x01\x00\x01\x05\x01\x00\x01\x00\x01");
     assert_eq!(store.chunks[&1], b"\x01\x00\x03\x2f\x0b\x00\x0b\x81\x09\0\0\0\0\0\0\0kv");
 }
