@@ -20,6 +20,7 @@ mod load;
 mod piece;
 mod rope;
 mod save;
+mod sealed;
 pub mod set;
 pub mod sorted_set;
 mod string;
@@ -34,6 +35,7 @@ pub use load::{Loader, check_flat};
 pub use piece::{PIECE_BYTES, Piece};
 pub use rope::Rope;
 pub use save::{ChangedChunk, Saver};
+pub use sealed::{Cold, Sealed};
 pub use string::StringRef;
 pub use value::{Value, ValueRef};
 

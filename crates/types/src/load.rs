@@ -10,7 +10,7 @@ use crate::table::{
     Chunk, Key, KeyHasher, Layout, MIN_PAIR_ENTRIES, OwnedKey, Packed, Page, Prefix, Spill, Table,
     fits_inline,
 };
-use crate::{Kind, PIECE_BYTES, Piece, Rope, Value, ValueRef};
+use crate::{Kind, PIECE_BYTES, Piece, Rope, Sealed, Value, ValueRef};
 
 /// Far more than any table puts in a page, and still leaves room for the next write.
 const MAX_RESTORED_PAGE_BYTES: usize = 60 << 10;
@@ -56,23 +56,36 @@ impl<'a> Loader<'a> {
     pub fn piece(&mut self, head: &mut Reader) -> io::Result<Arc<Piece>> {
         let (id, len): (u64, usize) = head.read()?;
         if !self.pieces.contains_key(&id) {
-            ensure(id != 0, "a piece has no id")?;
-            let mut bytes = Vec::with_capacity(len.min(PIECE_BYTES));
-            for id in (id..u64::MAX).take(len.div_ceil(PIECE_BYTES).max(1)) {
-                let stored = (self.read_chunk)(id)?;
-                let mut reader = Reader::new(&stored);
-                let StoredChunk::Piece(run) = reader.read_versioned()? else {
-                    return Err(FormatError::Invalid("a table chunk stands for a piece").into());
-                };
-                reader.finish()?;
-                ensure(run.len() == (len - bytes.len()).min(PIECE_BYTES), "a piece is ragged")?;
-                bytes.extend_from_slice(run);
-            }
-            bytes.shrink_to_fit();
+            let bytes = self.run(id, len)?;
             self.pieces.entry(id).or_insert(Piece::new(bytes)).stored_id.set(id);
         }
         ensure(self.pieces[&id].bytes().len() == len, "a piece has the wrong length")?;
         Ok(self.pieces[&id].clone())
+    }
+
+    pub fn sealed(&mut self, head: &mut Reader) -> io::Result<Arc<Sealed>> {
+        let (id, len) = head.read()?;
+        let block = Sealed::new(self.run(id, len)?);
+        block.stored_id.set(id);
+        Ok(block)
+    }
+
+    /// The `len` bytes that are stored under the ids from `id` on.
+    fn run(&mut self, id: u64, len: usize) -> io::Result<Vec<u8>> {
+        ensure(id != 0, "a piece has no id")?;
+        let mut bytes = Vec::with_capacity(len.min(PIECE_BYTES));
+        for id in (id..u64::MAX).take(len.div_ceil(PIECE_BYTES).max(1)) {
+            let stored = (self.read_chunk)(id)?;
+            let mut reader = Reader::new(&stored);
+            let StoredChunk::Piece(run) = reader.read_versioned()? else {
+                return Err(FormatError::Invalid("a table chunk stands for a piece").into());
+            };
+            reader.finish()?;
+            ensure(run.len() == (len - bytes.len()).min(PIECE_BYTES), "a piece is ragged")?;
+            bytes.extend_from_slice(run);
+        }
+        bytes.shrink_to_fit();
+        Ok(bytes)
     }
 
     fn chunks(&mut self, layout: &Layout, contents: Contents) -> io::Result<Table> {

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use crate::format::{self, StoredChunk, StoredForm, VERSION};
 use crate::piece::StoredId;
 use crate::table::{Chunk, Page, Spill, Table};
-use crate::{PIECE_BYTES, Piece, Value};
+use crate::{PIECE_BYTES, Piece, Sealed, Value};
 
 /// Collects the parts of one snapshot.
 pub struct Saver {
@@ -34,6 +34,10 @@ enum Changed {
         piece: Arc<Piece>,
         offset: usize,
     },
+    Sealed {
+        block: Arc<Sealed>,
+        offset: usize,
+    },
 }
 
 enum SavedSpill {
@@ -52,17 +56,34 @@ impl Saver {
     /// Appends to `head` what [`Loader::piece`](crate::Loader::piece) reads. A long piece takes a
     /// run of ids.
     pub fn piece(&mut self, piece: &Arc<Piece>, head: &mut Vec<u8>) {
-        let offsets = (0..piece.bytes().len().max(1)).step_by(PIECE_BYTES);
+        let part = |offset| Changed::Piece { piece: piece.clone(), offset };
+        self.run(&piece.stored_id, piece.bytes().len(), part, head);
+    }
+
+    /// Appends to `head` what [`Loader::sealed`](crate::Loader::sealed) reads.
+    pub fn sealed(&mut self, block: &Arc<Sealed>, head: &mut Vec<u8>) {
+        let part = |offset| Changed::Sealed { block: block.clone(), offset };
+        self.run(&block.stored_id, block.len(), part, head);
+    }
+
+    fn run(
+        &mut self,
+        stored_id: &StoredId,
+        len: usize,
+        part: impl Fn(usize) -> Changed,
+        head: &mut Vec<u8>,
+    ) {
+        let offsets = (0..len.max(1)).step_by(PIECE_BYTES);
         // Values can share a piece, so this snapshot may have met it already.
-        if !self.is_stored(&piece.stored_id) && piece.stored_id.get() < self.first_id {
-            piece.stored_id.set(self.next_id);
+        if !self.is_stored(stored_id) && stored_id.get() < self.first_id {
+            stored_id.set(self.next_id);
             for offset in offsets.clone() {
-                self.add(Changed::Piece { piece: piece.clone(), offset });
+                self.add(part(offset));
             }
         }
-        let id = piece.stored_id.get();
+        let id = stored_id.get();
         self.needed.extend((id..).take(offsets.len()));
-        format::write(head, (id, piece.bytes().len()));
+        format::write(head, (id, len));
     }
 
     /// Appends to `head` what [`Loader::table`](crate::Loader::table) reads.
@@ -131,13 +152,14 @@ impl ChangedChunk {
                     }
                 }
             }
-            Changed::Piece { piece, offset } => {
-                let rest = &piece.bytes()[*offset..];
-                let run = &rest[..rest.len().min(PIECE_BYTES)];
-                format::write(out, (VERSION, StoredChunk::Piece(run)));
-            }
+            Changed::Piece { piece, offset } => write_run(&piece.bytes()[*offset..], out),
+            Changed::Sealed { block, offset } => write_run(&block.bytes[*offset..], out),
         }
     }
+}
+
+fn write_run(rest: &[u8], out: &mut Vec<u8>) {
+    format::write(out, (VERSION, StoredChunk::Piece(&rest[..rest.len().min(PIECE_BYTES)])));
 }
 
 fn write_page(page: &Page, out: &mut Vec<u8>) {
