@@ -43,9 +43,11 @@ fn picks_are_uniform() {
         for number in 0..len {
             local.run(&format!("SADD s {prefix}{number}"));
             local.run(&format!("HSET h {prefix}{number} v"));
+            local.run(&format!("ZADD z {} {prefix}{number}", number % 7));
         }
         for count in ["", " 20", " -20", &format!(" {}", len / 2), &format!(" -{len}")] {
-            for line in [format!("SRANDMEMBER s{count}"), format!("HRANDFIELD h{count}")] {
+            for command in ["SRANDMEMBER s", "HRANDFIELD h", "ZRANDMEMBER z"] {
+                let line = format!("{command}{count}");
                 assert_uniform(len, &line, || texts(local.run(&line)));
             }
             if !count.contains('-') {
