@@ -51,9 +51,11 @@ impl Check {
             // Redis pops from a copy, and removes from the set itself what we popped.
             Self::Pops if !ours.strings().is_empty() => {
                 let key = &request[1];
-                let copy = match key.contains(&b'}') {
-                    true => [key, &b":copy"[..]].concat(),
-                    false => [b"{", &key[..], b"}"].concat(),
+                let copy = match &key[..] {
+                    // This tag has slot 0, as the empty key does.
+                    [] => b"{06S}:copy".to_vec(),
+                    [b'{', ..] => [key, &b":copy"[..]].concat(),
+                    _ => [b"{", &key[..], b"}:copy"].concat(),
                 };
                 let mut pop = request.clone();
                 pop[1].clone_from(&copy);

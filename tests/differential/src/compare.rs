@@ -1,8 +1,11 @@
 //! Holds a server's replies and data to Redis's. Each side is sent whole pipelines, ours first.
 
+use quorate_commands::resolve;
+use quorate_resp::Request;
+
 use crate::Step;
 use crate::check::Check;
-use crate::{Frame, Server, Words, words};
+use crate::{Frame, Server, Words, with_request, words};
 
 /// Empties both servers, and has them speak the same version of the protocol.
 pub fn start_afresh(
@@ -37,7 +40,10 @@ pub fn compare_replies(
 
     for ((step, reply), range) in steps.iter().zip(&replies).zip(ranges) {
         let answers = &answers[range];
-        if !answers.is_empty() && !step.check.holds(&step.request, reply, answers) {
+        if !answers.is_empty()
+            && !step.check.holds(&step.request, reply, answers)
+            && !is_other_refusal(step, reply, &answers[0])
+        {
             return Err(describe(step, reply, answers));
         }
     }
@@ -48,6 +54,16 @@ pub fn compare_replies(
 fn has_no_answer(step: &Step, ours: &Frame) -> bool {
     let Frame::Line('-', error) = ours else { return false };
     error.contains("16 hexadecimal") && step.request.iter().any(|w| w.eq_ignore_ascii_case(b"GET"))
+}
+
+/// Redis routes by the digits that a malformed count of keys starts with, before it refuses it.
+fn is_other_refusal(step: &Step, ours: &Frame, theirs: &Frame) -> bool {
+    let has_no_keys = |request: Request| {
+        resolve(request).is_ok_and(|command| command.slot_if_any(request) == Ok(None))
+    };
+    ours.is_error()
+        && theirs.to_string().starts_with("(error) CROSSSLOT")
+        && with_request(&step.request, has_no_keys)
 }
 
 fn describe(step: &Step, ours: &Frame, answers: &[Frame]) -> String {

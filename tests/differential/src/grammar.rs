@@ -191,6 +191,7 @@ impl<'a> Draw<'a> {
         let word = match (name, name.parse::<usize>()) {
             (_, Ok(position)) => self.words.get(position).cloned().unwrap_or_default(),
             ("i", _) => self.round.to_string().into(),
+            ("newline", _) => vec![b'\n'],
             ("byte", _) => vec![self.rng.u8(..0xff)],
             _ => panic!("no rule is called ${name}"),
         };

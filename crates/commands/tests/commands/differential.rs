@@ -1,18 +1,28 @@
 //! Sends the same random requests to both servers, and compares the replies and the data.
 
+use std::collections::HashSet;
 use std::ops::Range;
 
 use fastrand::Rng;
+use quorate_commands::{Handler, commands, resolve};
 use quorate_differential::{
     Case, Generator, Step, compare_data, compare_replies, shrink, start_afresh,
 };
 
 use crate::local::{Local, wall_clock_ms};
 use crate::redis::{Listener, Redis};
-use crate::{Frame, Server, Words};
+use crate::{Frame, Server, Words, with_request};
 
 const CASES_PER_RUN: usize = 1000;
 const CASES_PER_COMPARISON: usize = 40;
+
+/// The commands on data that random requests cannot compare, and why.
+const UNSHAPED: &[(&str, &str)] = &[
+    ("dump", "the payloads differ, so payloads.rs restores each server's on the other"),
+    ("restore", "it needs a payload, so payloads.rs covers it"),
+    ("restore-asking", "it is RESTORE under another name"),
+    ("migrate", "it needs a second server"),
+];
 
 struct Pair {
     local: Local,
@@ -48,7 +58,8 @@ impl Pair {
                 let has_failed = compare_replies(local, redis, case)?.iter().any(has_error);
                 let [ours, theirs] = [local.take_events(), listener.take_events()]
                     .map(|events| comparable(events, has_failed));
-                if ours != theirs {
+                // Redis's MSETEX stores keys whose deadline has passed, and expires them later.
+                if ours != theirs && !theirs.iter().any(|event| event.starts_with("expired")) {
                     let case: Vec<_> =
                         case.iter().map(|it| format!("{:.200}", it.to_string())).collect();
                     return Err(format!(
@@ -69,8 +80,7 @@ fn has_error(reply: &Frame) -> bool {
 /// Misses count once for each key, in any order, and not at all for a request that fails.
 fn comparable(events: Vec<(String, String)>, has_failed: bool) -> Vec<String> {
     // In place of `SPOP`, Redis pops from a copy and gets `SREM`.
-    let events =
-        events.into_iter().filter(|(_, key)| !key.ends_with(":copy") && !key.ends_with('}'));
+    let events = events.into_iter().filter(|(_, key)| !key.ends_with(":copy"));
     let events = events.map(|(name, key)| format!("{} {key}", name.replace("spop", "srem")));
     let (mut misses, changes): (Vec<_>, _) = events.partition(|it| it.starts_with("keymiss"));
     misses.retain(|_| !has_failed);
@@ -107,6 +117,20 @@ fn random_requests_get_the_same_replies_and_leave_the_same_data() {
         pair.local.assert_replay_agrees();
     }
     assert!(failures.is_empty(), "\n{}", failures.join("\n\n"));
+}
+
+#[test]
+fn every_command_on_data_has_a_shape() {
+    let (generator, mut rng) = (Generator::all(), Rng::with_seed(0));
+    let cases = generator.families().flat_map(|family| generator.cases(family, 1000, &mut rng));
+    let name = |step: Step| with_request(&step.request, |it| Some(resolve(it).ok()?.name()));
+    let drawn: HashSet<_> = cases.flatten().filter_map(name).collect();
+    let missing: Vec<_> = commands()
+        .filter(|row| !matches!(row.handler, Handler::Connection(_)))
+        .map(|row| row.name())
+        .filter(|name| !drawn.contains(name) && !UNSHAPED.iter().any(|(it, _)| it == name))
+        .collect();
+    assert!(missing.is_empty(), "no shape draws {missing:?}");
 }
 
 #[test]

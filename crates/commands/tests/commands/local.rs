@@ -79,6 +79,17 @@ impl Local {
         events.collect()
     }
 
+    /// Runs a command on keys, if it can be done on the event loop.
+    pub fn is_quick(&mut self, line: &str) -> bool {
+        with_request(&crate::words(line), |request| {
+            let (command, now) = (resolve(request).unwrap(), UnixMillis(self.host.now_ms));
+            let Handler::Slot(handler) = command.handler else { panic!("{line} has no keys") };
+            let mut view =
+                self.keyspace.view(command.slot(request).unwrap(), now, &mut self.journal);
+            handler.attempt(&mut view, request, Budget::QUICK, &mut Reply::default()).is_ok()
+        })
+    }
+
     pub fn logged_bytes(&self) -> usize {
         self.journal.batch.len()
     }

@@ -1,14 +1,16 @@
 //! `COMMAND` says of each row what Redis says of that command.
 
 use std::collections::BTreeSet;
+use std::fs;
+use std::path::Path;
 
 use quorate_commands::{Cost, commands, resolve};
+use quorate_differential::{Generator, Step};
 use quorate_resp::{Limits, RequestBuffer};
 
 use crate::local::Local;
 use crate::redis::Redis;
 use crate::{Frame, Server};
-use quorate_differential::{Generator, Step};
 
 const OUR_OWN: &str = "cluster|peeraddr";
 
@@ -80,11 +82,33 @@ fn the_listings_agree_with_each_other() {
 
 #[test]
 fn the_reference_page_names_every_command() {
-    let page = include_str!("../../../../docs/commands.md");
-    for name in names(&mut Local::new()).iter().filter(|name| !name.ends_with("|help")) {
-        let word = name.rsplit('|').next().unwrap().to_uppercase();
-        assert!(page.contains(&format!("`{word}`")), "docs/commands.md lacks {name}");
-    }
+    let docs = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs");
+    let pages = fs::read_dir(docs.join("commands")).unwrap().map(|file| file.unwrap().path());
+    let pages = pages.chain([docs.join("commands.md")]);
+    let page: String = pages.map(|path| fs::read_to_string(path).unwrap()).collect();
+    let mut missing = names(&mut Local::new());
+    missing.retain(|name| {
+        let name = name.to_uppercase();
+        let spellings = [name.rsplit('|').next().unwrap(), &name.replace('|', " ")];
+        !name.ends_with("|HELP") && !spellings.iter().any(|it| page.contains(&format!("`{it}`")))
+    });
+    assert!(missing.is_empty(), "the docs lack {missing:?}");
+}
+
+#[test]
+fn no_command_of_a_covered_group_is_missing() {
+    let groups = "string hash list set sorted-set bitmap hyperloglog geo array generic \
+                  transactions scripting pubsub";
+    let (ours, mut redis) = (names(&mut Local::new()), Redis::start());
+    let mut wanted = names(&mut redis);
+    wanted.retain(|name| {
+        let mut docs = redis.run(&format!("COMMAND DOCS {name}")).items().remove(1);
+        let group = docs.items().chunks(2).find(|pair| pair[0] == Frame::bulk("group"));
+        groups.split(' ').any(|covered| covered == group.unwrap()[1].text())
+    });
+    assert!(wanted.len() > 200, "{wanted:?}");
+    wanted.retain(|name| !ours.contains(name));
+    assert!(wanted.is_empty(), "the table lacks {wanted:?}");
 }
 
 #[test]

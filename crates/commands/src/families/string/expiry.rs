@@ -1,11 +1,10 @@
 //! The options with which string commands set a deadline: `EX`, `PX`, `EXAT` and `PXAT`.
 
-use quorate_keyspace::{EventClass, Expiry, UnixMillis, View};
+use quorate_keyspace::{Expiry, UnixMillis};
 
 use crate::CommandError;
 use crate::args::{Args, integer};
 use crate::deadline::TimeForm;
-use crate::families::key::delete;
 
 /// What a request says about its key's deadline. A time is checked only after all the syntax.
 #[derive(Clone, Copy, Default)]
@@ -55,20 +54,6 @@ impl<'a> ExpiryOption<'a> {
                 let time = integer(text, "value")?;
                 let deadline = form.deadline(time, now).filter(|_| time > 0);
                 deadline.map(Expiry::At).ok_or(CommandError::InvalidExpireTime(args.command()))
-            }
-        }
-    }
-}
-
-/// Sets a string, unless its deadline has already come: then the key is deleted.
-pub(super) fn store(view: &mut View, key: &[u8], value: &[u8], expiry: Expiry) {
-    match expiry {
-        Expiry::At(deadline) if deadline <= view.now() => _ = delete(view, key),
-        _ => {
-            view.set_string(key, value, expiry);
-            view.notify(EventClass::String, "set", key);
-            if let Expiry::At(_) = expiry {
-                view.notify(EventClass::Generic, "expire", key);
             }
         }
     }

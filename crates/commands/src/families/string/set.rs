@@ -4,7 +4,7 @@ use quorate_keyspace::Expiry;
 use quorate_resp::Request;
 
 use super::condition::Comparison;
-use super::expiry::{ExpiryOption, store};
+use super::expiry::ExpiryOption;
 use super::reply_string;
 use crate::args::Keyword;
 use crate::deadline::TimeForm;
@@ -101,7 +101,7 @@ fn set(view: &mut View, mut args: Args, reply: &mut Reply) -> Outcome {
         (false, false) => reply.null(),
     }
     if allowed {
-        store(view, key, value, expiry);
+        store(view, key, value, expiry, Order::ValueFirst);
     }
     Ok(())
 }
@@ -131,7 +131,7 @@ fn psetex(view: &mut View, args: Args, reply: &mut Reply) -> Outcome {
 fn set_for(form: TimeForm, view: &mut View, mut args: Args, reply: &mut Reply) -> Outcome {
     let (key, time, value) = (args.bytes()?, args.bytes()?, args.bytes()?);
     let expiry = ExpiryOption::Time(form, time).resolve(Expiry::Clear, view.now(), &args)?;
-    store(view, key, value, expiry);
+    store(view, key, value, expiry, Order::ValueFirst);
     reply.ok();
     Ok(())
 }
@@ -139,7 +139,7 @@ fn set_for(form: TimeForm, view: &mut View, mut args: Args, reply: &mut Reply) -
 fn getset(view: &mut View, mut args: Args, reply: &mut Reply) -> Outcome {
     let (key, value) = (args.bytes()?, args.bytes()?);
     reply_string(view.string(key)?, reply);
-    store(view, key, value, Expiry::Clear);
+    store(view, key, value, Expiry::Clear, Order::ValueFirst);
     Ok(())
 }
 
@@ -181,9 +181,37 @@ fn msetex(view: &mut View, mut args: Args, reply: &mut Reply) -> Outcome {
     Ok(())
 }
 
+/// Which of its two events a value with a deadline sends first.
+#[derive(Clone, Copy, PartialEq)]
+enum Order {
+    ValueFirst,
+    DeadlineFirst,
+}
+
+/// Sets a string, unless its deadline has already come: then the key is deleted.
+#[inline]
+fn store(view: &mut View, key: &[u8], value: &[u8], expiry: Expiry, order: Order) {
+    let expire_event = match expiry {
+        Expiry::At(deadline) if deadline <= view.now() => {
+            delete(view, key);
+            return;
+        }
+        Expiry::At(_) => Some(order),
+        Expiry::Keep | Expiry::Clear => None,
+    };
+    view.set_string(key, value, expiry);
+    if expire_event == Some(Order::DeadlineFirst) {
+        view.notify(EventClass::Generic, "expire", key);
+    }
+    view.notify(EventClass::String, "set", key);
+    if expire_event == Some(Order::ValueFirst) {
+        view.notify(EventClass::Generic, "expire", key);
+    }
+}
+
 fn store_pairs<'a>(view: &mut View, mut pairs: impl Iterator<Item = &'a [u8]>, expiry: Expiry) {
     while let (Some(key), Some(value)) = (pairs.next(), pairs.next()) {
-        store(view, key, value, expiry);
+        store(view, key, value, expiry, Order::DeadlineFirst);
     }
 }
 
