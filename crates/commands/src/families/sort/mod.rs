@@ -138,6 +138,7 @@ fn run(view: &mut View, mut args: Args, may_store: bool, reply: &mut Reply) -> O
     };
     let values = spans.iter().map(|span| span.as_ref().map(|span| &texts[span]));
     if let Some(destination) = options.destination {
+        view.count_lookups(false);
         view.store::<List, _>(destination, "sortstore", |list| {
             values.for_each(|value| list.push(End::Back, value.unwrap_or_default()));
         });

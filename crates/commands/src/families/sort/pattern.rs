@@ -50,6 +50,8 @@ impl<'a> Pattern<'a> {
             Self::Constant => Ok(None),
             Self::Lookup { before, after, field } => {
                 let key = [before, element, after].concat();
+                // Each is a lookup of its own for `keymiss` and `INFO`, even in a command that writes.
+                view.count_lookups(true);
                 let Some(field) = field else {
                     return view.string(&key).ok().flatten().map(add).transpose();
                 };
