@@ -60,6 +60,7 @@ fn stalled(directory: &Directory) -> (Wal, u64, Receipt) {
     let (index, receipt) = append_until_stuck(&wal);
     wal.maintain();
     assert!(wal.is_full() && !receipt.is_synced());
+    assert!(wal.is_stalled() && !wal.has_reserve());
     assert_eq!(failure(&wal), None);
     (wal, index, receipt)
 }
@@ -102,8 +103,9 @@ fn a_full_disk_is_reported_while_a_spare_remains_and_until_there_is_room() {
     directory.faults.is_full.store(true, SeqCst);
     append(&wal, 8);
     wal.maintain();
-    assert!(wal.is_full());
+    assert!(wal.is_full() && wal.has_reserve());
     assert!(append(&wal, 7).is_synced());
+    assert!(!wal.has_reserve() && !wal.is_stalled());
 
     wal.set_state(GROUP, 15..15, Vec::new());
     wal.maintain();

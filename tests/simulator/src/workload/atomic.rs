@@ -10,8 +10,11 @@ pub(crate) const NOTE_CHANNELS: &str = "notes __keyevent@0__:setrange";
 pub(crate) const NOTE_VALUE: &str = "x";
 pub(crate) const NOTIFICATIONS: &str = "CONFIG SET notify-keyspace-events E$";
 
-const APPEND_TO_BOTH: &str =
-    "return{redis.call('APPEND',KEYS[1],ARGV[1]),redis.call('APPEND',KEYS[2],ARGV[1])}";
+/// It deletes first and runs for a while, so that a full disk or a new leader has it undone.
+const APPEND_TO_BOTH: &str = concat!(
+    "local\tleft=redis.call('GETDEL',KEYS[1])or'';for\t_=1,3000\tdo\tend;",
+    "return{redis.call('APPEND',KEYS[1],left..ARGV[1]),redis.call('APPEND',KEYS[2],ARGV[1])}",
+);
 const PUBLISH_AND_APPEND: &str =
     "redis.call('PUBLISH','notes',KEYS[1]);return(redis.call('APPEND',KEYS[1],ARGV[1]))";
 
