@@ -1,5 +1,7 @@
 //! What the targets that build a keyspace demand of it.
 
+pub mod sample;
+
 use std::collections::BTreeMap;
 use std::io;
 

@@ -2,11 +2,11 @@
 
 #![no_main]
 
-use std::time::Duration;
+#[path = "../../crates/commands/tests/commands/host/mod.rs"]
+mod host;
 
-use quorate_commands::{
-    Client, CommandError, Handler, Host, Session, Statistics, Topology, resolve,
-};
+use host::FakeHost;
+use quorate_commands::{CommandError, Handler, Registry, Session, resolve};
 use quorate_fuzz::{SEED, assert_same, holds_huge_string};
 use quorate_keyspace::{Journal, Keyspace, NodeView, UnixMillis};
 use quorate_resp::{Limits, ProtocolError, Reply, Request, RequestBuffer};
@@ -20,7 +20,8 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
 
     let (requests, _) = parse(input, usize::MAX, &Limits::DEFAULT);
     let (mut keyspace, mut journal) = (Keyspace::new(SEED), Journal::default());
-    let (mut host, mut session) = (LoneHost { now_ms: 1 << 40 }, Session::new(1, true));
+    let (mut host, mut session) = (FakeHost::default(), Session::new(1, true));
+    (host.now_ms, host.password) = (1 << 40, Some("secret"));
     for request in (0..requests.len()).map(|index| requests.get(index)) {
         let (mut reply, logged_bytes) = (Reply::default(), journal.batch.len());
         let outcome = run(request, &mut keyspace, &mut journal, &mut session, &host, &mut reply);
@@ -61,7 +62,7 @@ fn run(
     keyspace: &mut Keyspace,
     journal: &mut Journal,
     session: &mut Session,
-    host: &LoneHost,
+    host: &FakeHost,
     reply: &mut Reply,
 ) -> Result<(), CommandError> {
     let (command, now) = (resolve(request)?, UnixMillis(host.now_ms));
@@ -78,55 +79,11 @@ fn run(
             handler.run(&mut NodeView::new(vec![(keyspace, journal)], now), request, reply);
         }
         Handler::Connection(handler) => handler.run(session, host, request, reply),
+        Handler::Registry(handler) => {
+            handler.run(&mut Registry::clone(&host.registry), host, request, reply);
+        }
+        // A script may rightly never end, and a transaction only queues the others.
+        Handler::Compound(_) | Handler::Transaction(_) => reply.ok(),
     }
     Ok(())
-}
-
-struct LoneHost {
-    now_ms: i64,
-}
-
-impl Host for LoneHost {
-    fn now(&self) -> Duration {
-        Duration::from_millis(self.now_ms as u64)
-    }
-
-    fn topology(&self) -> Topology {
-        Topology::default()
-    }
-
-    fn peer_address(&self) -> String {
-        "127.0.0.1:17000".into()
-    }
-
-    fn requires_password(&self) -> bool {
-        true
-    }
-
-    fn password_matches(&self, password: &[u8]) -> bool {
-        password == b"secret"
-    }
-
-    fn clients(&self) -> Vec<Client> {
-        vec![Client {
-            session: Session::new(1, true),
-            address: "127.0.0.1:50000".into(),
-            local_address: "127.0.0.1:7000".into(),
-            age: Duration::ZERO,
-            idle: Duration::ZERO,
-            buffer_bytes: 0,
-        }]
-    }
-
-    fn statistics(&self) -> Statistics {
-        Statistics::default()
-    }
-
-    fn settings(&self) -> Vec<(&'static str, String)> {
-        vec![("port", "7000".into())]
-    }
-
-    fn synced_copies(&self) -> usize {
-        1
-    }
 }
