@@ -23,6 +23,8 @@ MIB = 2**20
 SMALL_LOG = "1 MiB"
 SEGMENT_BYTES = 512 * KIB
 VALUE_BYTES = 32 * KIB
+# A node may notice that its disk is full before it takes another write.
+WRITTEN_BEFORE_FILLING = {"{key}:0": b"first"}
 LAST_VALUE = b"the last value that was acknowledged"
 
 FAULT_SHIM = r"""
@@ -357,6 +359,7 @@ def start_on_small_disks(
     cluster = lab.plan(size, log_budget=SMALL_LOG)
     disks = [SmallDisk(lab, node) for node in cluster.nodes]
     cluster.start()
+    cluster.write(WRITTEN_BEFORE_FILLING)
     for disk in disks:
         disk.fill(left_bytes)
     return cluster, disks
@@ -368,7 +371,7 @@ def leader_of_key(cluster: QuorateCluster) -> QuorateNode:
 
 def use_up_a_segment(cluster: QuorateCluster) -> dict[str, bytes]:
     """Have nodes find that they have no room for another. Returns what was acknowledged."""
-    written: dict[str, bytes] = {}
+    written = dict(WRITTEN_BEFORE_FILLING)
     write_until_refused(leader_of_key(cluster), "key", written, SEGMENT_BYTES)
     for node in cluster.nodes:
         node.wait_until("is full", lambda node: node.status()["disk_full"])
@@ -413,7 +416,7 @@ def test_full_disks_refuse_writes_serve_reads_and_recover(lab: Lab, size: int) -
 @pytest.mark.parametrize("size", [1, 3])
 def test_a_fast_writer_that_fills_the_disks_is_refused_clearly(lab: Lab, size: int) -> None:
     cluster, disks = start_on_small_disks(lab, size, left_bytes=3 * MIB)
-    written: dict[str, bytes] = {}
+    written = dict(WRITTEN_BEFORE_FILLING)
 
     def refusal() -> bytes | None:
         reply = write_until_refused(leader_of_key(cluster), "key", written)

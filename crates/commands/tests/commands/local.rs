@@ -1,18 +1,18 @@
 //! The command table over one keyspace, with a clock that moves only when a test moves it.
 
 use std::collections::HashMap;
-use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use quorate_commands::{
-    Admission, Budget, Client, Command, CommandError, Handler, Host, Queue, Registry, Scope,
-    Session, Statistics, Topology, Transaction, resolve,
+    Admission, Budget, Command, CommandError, Handler, Queue, Registry, Scope, Session,
+    Transaction, resolve,
 };
 use quorate_keyspace::{
     Change, EventClasses, Journal, Keyspace, NodeView, Notice, Slot, SlotSet, UnixMillis,
 };
 use quorate_resp::{Reply, Request};
 
+use crate::host::FakeHost;
 use crate::{Frame, Server, with_request};
 
 const SEED: u64 = 7;
@@ -30,17 +30,6 @@ pub struct Local {
     chunks: HashMap<u64, Vec<u8>>,
     next_chunk_id: u64,
     is_strict: bool,
-}
-
-#[derive(Default)]
-pub struct FakeHost {
-    pub now_ms: i64,
-    pub password: Option<&'static str>,
-    pub topology: Topology,
-    pub synced_copies: usize,
-    pub registry: Arc<Registry>,
-    pub scripts: quorate_commands::Scripts,
-    pub switchboard: quorate_commands::Switchboard,
 }
 
 impl Local {
@@ -209,61 +198,6 @@ impl Server for Local {
         let frame = Frame::read(&mut unread);
         assert!(unread.is_empty(), "more than one reply to {request:?}");
         frame
-    }
-}
-
-impl Host for FakeHost {
-    fn now(&self) -> Duration {
-        Duration::from_millis(self.now_ms as u64)
-    }
-
-    fn topology(&self) -> Topology {
-        self.topology.clone()
-    }
-
-    fn registry(&self) -> Arc<Registry> {
-        self.registry.clone()
-    }
-
-    fn peer_address(&self) -> String {
-        "127.0.0.1:17000".into()
-    }
-
-    fn requires_password(&self) -> bool {
-        self.password.is_some()
-    }
-
-    fn password_matches(&self, password: &[u8]) -> bool {
-        self.password.unwrap().as_bytes() == password
-    }
-
-    fn clients(&self) -> Vec<Client> {
-        let client = |id| Client {
-            session: Session::new(id, true).at(&format!("127.0.0.1:{}", 50_000 + id)),
-            activity: Default::default(),
-            local_address: "127.0.0.1:7000".into(),
-            age: Duration::from_secs(5),
-            idle: Duration::ZERO,
-            buffer_bytes: 0,
-        };
-        vec![client(2), client(1)]
-    }
-
-    fn statistics(&self) -> Statistics {
-        Statistics {
-            keys: 3,
-            expiring_keys: 1,
-            memory: quorate_commands::MemoryUse { data_bytes: 1536, ..Default::default() },
-            ..Statistics::default()
-        }
-    }
-
-    fn settings(&self) -> Vec<(&'static str, String)> {
-        vec![("port", "7000".into()), ("timeout", "30".into())]
-    }
-
-    fn synced_copies(&self) -> usize {
-        self.synced_copies
     }
 }
 

@@ -4,7 +4,7 @@ use quorate_commands::{Command, Messaging, Origin, Paused, Session, Switchboard,
 use quorate_keyspace::Slot;
 use quorate_resp::Request;
 
-use crate::local::FakeHost;
+use super::FakeHost;
 
 /// The host of one connection, which nothing holds, blocks or watches.
 impl Messaging for FakeHost {

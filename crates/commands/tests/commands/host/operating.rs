@@ -1,6 +1,6 @@
 use quorate_commands::{Config, Operating};
 
-use crate::local::FakeHost;
+use super::FakeHost;
 
 impl Operating for FakeHost {
     fn config(&self) -> Config {

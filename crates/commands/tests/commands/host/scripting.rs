@@ -1,6 +1,6 @@
 use quorate_commands::{LogLevel, Scripting, Scripts};
 
-use crate::local::FakeHost;
+use super::FakeHost;
 
 impl Scripting for FakeHost {
     fn scripts(&self) -> &Scripts {
