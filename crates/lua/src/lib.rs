@@ -10,6 +10,7 @@ mod failure;
 mod from_reply;
 mod interpreter;
 mod libraries;
+mod pattern;
 mod sandbox;
 mod state;
 mod to_reply;
@@ -23,7 +24,8 @@ pub use libraries::register::{Declaration, Flag, Flags, is_valid_name};
 /// a buffer of 8 KiB, and the innermost may match a pattern or walk nested tables.
 pub const STACK_BYTES: usize = 16 << 20;
 
-/// How deeply tables may nest in a reply, in JSON and in MessagePack.
+/// How deeply tables may nest in a reply, in JSON and in MessagePack, and how many repeats and
+/// captures a pattern may be in the middle of.
 const MAX_DEPTH: usize = 1000;
 
 /// The SHA-1 digest in lower-case hexadecimal, which names a script.

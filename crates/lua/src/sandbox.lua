@@ -14,10 +14,12 @@ local create, resume, wrap = coroutine.create, coroutine.resume, coroutine.wrap
 local find, gmatch, gsub = string.find, string.gmatch, string.gsub
 local match, rep = string.match, string.rep
 local compile, poll, record, recover = native.compile, native.poll, native.record, native.recover
+local rehearse = native.rehearse
 
 local READ_ONLY = "Attempt to modify a readonly table"
--- The matcher recurses once for each of these, and checks no depth.
-local MAX_PATTERN_OPERATORS = 4096
+-- A search that is sure to take fewer steps needs no rehearsal.
+local QUICK_SEARCH_STEPS = 1e7
+local MAX_REMEMBERED_PATTERNS, MAX_REMEMBERED_PATTERN_BYTES = 256, 256
 local MAX_UNPACKED = 8000
 local INT_LIMIT = 2 ^ 31
 
@@ -46,6 +48,10 @@ end
 
 local environment, environment_guard = read_only(globals)
 
+function globals.next(t, key)
+  return next(contents_of[t] or t, key)
+end
+
 function globals.rawget(t, key)
   return rawget(contents_of[t] or t, key)
 end
@@ -60,12 +66,8 @@ function globals.setmetatable(t, ...)
   return setmetatable(t, ...)
 end
 
-local function next_shown(stand_in, key)
-  return next(contents_of[stand_in], key)
-end
-
 function globals.pairs(t)
-  if contents_of[t] then return next_shown, t, nil end
+  if contents_of[t] then return globals.next, t, nil end
   return pairs(t)
 end
 
@@ -90,38 +92,52 @@ function globals.unpack(t, first, last)
     local from, to = tonumber(first) or 1, tonumber(last) or #t
     local fits = from > -INT_LIMIT and from < INT_LIMIT and to > -INT_LIMIT and to < INT_LIMIT - 1
     if not (fits and to - from < MAX_UNPACKED) then
-      if from > to then return end
       error("too many results to unpack", 2)
     end
   end
   return unpack(t, first, last)
 end
 
-local function check_pattern(pattern)
-  if type(pattern) == "string" and #pattern > MAX_PATTERN_OPERATORS then
-    local _, operators = gsub(pattern, "[-?*+()]", "", MAX_PATTERN_OPERATORS + 1)
-    if operators > MAX_PATTERN_OPERATORS then error("pattern too complex") end
-  end
+-- For each recent pattern, the longest text in which it is sure to be searched quickly.
+local quick_lengths, remembered = {}, 0
+
+local function quick_length(pattern)
+  if type(pattern) ~= "string" or #pattern > MAX_REMEMBERED_PATTERN_BYTES then return -1 end
+  if remembered == MAX_REMEMBERED_PATTERNS then quick_lengths, remembered = {}, 0 end
+  -- The start, and each of these, may try every length of the text.
+  local _, operators = gsub(pattern, "[-?*+]", "")
+  local _, scans = gsub(pattern, "%%[b%d]", "")
+  local length = (QUICK_SEARCH_STEPS / (#pattern + 1)) ^ (1 / (1 + operators + scans)) - 2
+  quick_lengths[pattern], remembered = length, remembered + 1
+  return length
+end
+
+local function may_take_long(text, pattern)
+  if type(text) == "number" then text = tostring(text) end
+  return type(text) == "string" and #text > (quick_lengths[pattern] or quick_length(pattern))
+    and type(pattern) == "string"
 end
 
 function string.find(text, pattern, start, is_plain)
-  if not is_plain then check_pattern(pattern) end
+  if may_take_long(text, pattern) then
+    rehearse(is_plain and "plain" or "find", text, pattern, start, 1)
+  end
   return find(text, pattern, start, is_plain)
 end
 
 function string.match(text, pattern, start)
-  check_pattern(pattern)
+  if may_take_long(text, pattern) then rehearse("match", text, pattern, start, 1) end
   return match(text, pattern, start)
 end
 
 function string.gmatch(text, pattern)
-  check_pattern(pattern)
+  if may_take_long(text, pattern) then rehearse("gmatch", text, pattern) end
   return gmatch(text, pattern)
 end
 string.gfind = string.gmatch
 
 function string.gsub(text, pattern, replacement, count)
-  check_pattern(pattern)
+  if may_take_long(text, pattern) then rehearse("gsub", text, pattern, 1, count) end
   return gsub(text, pattern, replacement, count)
 end
 
@@ -203,7 +219,7 @@ end
 
 -- The globals themselves.
 
-for name in gmatch("assert error gcinfo getmetatable ipairs next rawequal select tonumber tostring \
+for name in gmatch("assert error gcinfo getmetatable ipairs rawequal select tonumber tostring \
     type _VERSION coroutine math string table", "%S+") do
   globals[name] = _G[name]
 end

@@ -6,7 +6,7 @@ use mlua::{Function, HookTriggers, IntoLuaMulti, Lua, MultiValue, Result, Table,
 use crate::arguments::{Arguments, define};
 use crate::failure::{self, until_nul};
 use crate::state::State;
-use crate::{Kind, libraries};
+use crate::{Kind, libraries, pattern};
 
 pub(crate) const CHUNK_NAME: &str = "=sandbox";
 
@@ -26,6 +26,7 @@ impl Sandbox {
     pub(crate) fn install(lua: &Lua, kind: Kind) -> Result<Self> {
         let native = lua.create_table()?;
         define(lua, &native, "compile", load_string)?;
+        define(lua, &native, "rehearse", pattern::rehearse)?;
         define(lua, &native, "poll", |args| State::of(args.lua).poll())?;
         define(lua, &native, "recover", |args| {
             State::of(args.lua).poll()?;

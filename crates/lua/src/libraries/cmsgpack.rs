@@ -55,17 +55,18 @@ impl Packer<'_> {
     /// A table is an array if its keys are the numbers from 1 to their count.
     fn table(&mut self, table: &Table, depth: usize) -> Result<()> {
         let (mut count, mut greatest) = (0, 0);
-        table.for_each(|key: Value, _: Value| {
+        for pair in table.pairs::<Value, Value>() {
+            let key = pair?.0;
             count += 1;
             greatest = greatest.max(key.as_integer().filter(|&key| key > 0).unwrap_or(i64::MAX));
-            Ok(())
-        })?;
+        }
         if i64::from(count) == greatest {
             encode::write_array_len(&mut self.bytes, count).map_err(io::Error::from)?;
             return table.sequence_values().try_for_each(|value| self.value(&value?, depth));
         }
         encode::write_map_len(&mut self.bytes, count).map_err(io::Error::from)?;
-        table.for_each(|key: Value, value: Value| {
+        table.pairs().try_for_each(|pair| {
+            let (key, value) = pair?;
             self.value(&key, depth)?;
             self.value(&value, depth)
         })
@@ -186,11 +187,11 @@ impl<'a> Unpacker<'a> {
             Marker::U32 | Marker::Str32 | Marker::Array32 | Marker::Map32 => {
                 u32::from_be_bytes(self.fixed()?).into()
             }
-            Marker::U64 => u64::from_be_bytes(self.fixed()?) as f64,
             Marker::I8 => i8::from_be_bytes(self.fixed()?).into(),
             Marker::I16 => i16::from_be_bytes(self.fixed()?).into(),
             Marker::I32 => i32::from_be_bytes(self.fixed()?).into(),
-            Marker::I64 => i64::from_be_bytes(self.fixed()?) as f64,
+            // Redis reads both as signed.
+            Marker::I64 | Marker::U64 => i64::from_be_bytes(self.fixed()?) as f64,
             Marker::F32 => f32::from_be_bytes(self.fixed()?).into(),
             Marker::F64 => f64::from_be_bytes(self.fixed()?),
             _ => return Err(raise(self.walk.lua, "Bad data format in input.")),

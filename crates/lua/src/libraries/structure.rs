@@ -101,7 +101,7 @@ impl<'a> Format<'a> {
             return offset;
         }
         let unit = field.size.min(self.alignment);
-        offset + ((unit - (offset & (unit - 1))) & (unit - 1))
+        offset.saturating_add((unit - (offset & (unit - 1))) & (unit - 1))
     }
 
     /// Turns a number's bytes from the least significant first to the format's order, or back.
@@ -176,7 +176,7 @@ fn unpack(args: Arguments) -> Result<MultiValue> {
     let (text, data) = (args.string(1)?.as_bytes(), args.string(2)?.as_bytes());
     let mut offset = match args.integer_or(3, 1)? {
         0 => return Err(args.bad(3, "offset must be 1 or greater")),
-        position => (position as usize).wrapping_sub(1).min(data.len() + 1),
+        position => (position as usize).wrapping_sub(1),
     };
     let take = |start: usize, len: usize| {
         let bytes = data.get(start..).and_then(|rest| rest.get(..len));

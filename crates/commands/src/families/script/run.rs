@@ -150,13 +150,13 @@ impl Caller<'_, '_, '_> {
         Ok(())
     }
 
-    /// A script that has written is not left half done: it goes on past the memory limit, and is
-    /// undone by a full disk.
+    /// A script that has written is not left half done: it goes on past the memory limit. A full
+    /// disk undoes its writes and its messages, since that error says that nothing was applied.
     fn check_room(&mut self, command: &Command) -> Outcome {
         let mut room = self.scope.room;
         room.has_memory |= self.has_written || self.program.flags.is_some();
         room.admit(command).inspect_err(|error| {
-            if self.has_written {
+            if self.written_bytes > 0 && *error == CommandError::DiskFull {
                 self.scope.undone_by = Some(error.clone());
             }
         })
