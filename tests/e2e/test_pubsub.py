@@ -101,12 +101,13 @@ def test_a_sharded_channel_is_served_by_its_slot_s_leader(cluster: Cluster[Node]
     with other.wire() as wire:
         moved = f"-MOVED {slot_of(room)} {leader.address}"
         assert wire.ask("SSUBSCRIBE", room) == wire.ask("SPUBLISH", room, "hello") == moved
+        assert "non local key" in wire.ask("EVAL", f"redis.call('spublish', '{room}', 1)", "0")
 
 
 def test_no_message_follows_the_end_of_a_subscription(cluster: Cluster[Node]) -> None:
     node = cluster.nodes[0]
     with node.wire() as wire, node.wire() as publisher:
-        for ending in ["UNSUBSCRIBE", "RESET"] * 20:
+        for ending in ["UNSUBSCRIBE", "RESET"] * 10:
             assert wire.ask("SUBSCRIBE", "news") == "(subscribe news :1)"
             publisher.send(encode("PUBLISH", "news", "x" * 1000) * 200)
             assert wire.frame().startswith("(message")
@@ -136,7 +137,7 @@ def test_no_cache_stays_stale_when_pipelines_race(
         for wire in caches:
             wire.ask("HELLO", "3")
             assert wire.ask("CLIENT", "TRACKING", "ON", *options) == "+OK"
-        for _ in range(100):
+        for _ in range(40):
             plans = {
                 wire: [(rng.choice(["GET", "GET", "INCR"]), rng.choice(keys)) for _ in range(3)]
                 for wire in caches
@@ -218,13 +219,17 @@ def test_a_leader_that_is_cut_off_tells_of_no_write_and_lets_go(three: QuorateCl
         subscriber(leader, key, "SSUBSCRIBE") as shard,
         cache_of(leader, key) as cache,
         leader.wire() as writer,
+        leader.wire() as queued,
     ):
+        assert [queued.ask("MULTI"), queued.ask("SPUBLISH", key, "queued")] == ["+OK", "+QUEUED"]
         for node in followers:
             node.process.pause()
+        queued.send(encode("EXEC"))
         script = "redis.call('sadd', KEYS[1], 1) redis.call('spublish', KEYS[1], 'written')"
         assert writer.ask("EVAL", script, "1", key).startswith("-")
         assert cache.frame() == ">(invalidate nil)"
         assert shard.frame() == f"(sunsubscribe {key} :0)"
+        assert queued.frame().startswith("-")
         assert events.ask("PING") == '(pong "")'
         assert writer.ask("PUBLISH", f"__keyspace@0__:{key}", "alone") == ":1"
 

@@ -205,7 +205,11 @@ impl Node {
                 let queue = queues.entry(node).or_default();
                 let parcel = queue.pack(self.relay.run).filter(|_| !has_failed);
                 if parcel.is_none() {
-                    *queue = Queue { parcels_sent: queue.parcels_sent, ..Queue::default() };
+                    let empty = Queue { parcels_sent: queue.parcels_sent, ..Queue::default() };
+                    let missed = std::mem::replace(queue, empty);
+                    if has_failed {
+                        self.platform.workers.spawn(Box::new(move || drop(missed)));
+                    }
                 }
                 parcel
             };

@@ -98,6 +98,9 @@ impl<'a, 'data> Scope<'a, 'data> {
             }
             Handler::Node(handler) => handler.run(self.data, request, reply),
             Handler::Connection(handler) => {
+                if let Some(slot) = command.slot_if_any(request).map_err(Refusal::Failed)? {
+                    self.data.view(slot).ok_or(Refusal::NotLocal)?;
+                }
                 handler.run(self.session, self.host, request, reply);
                 self.hold_messages();
             }

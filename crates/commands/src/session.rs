@@ -185,7 +185,7 @@ impl Session {
     }
 }
 
-/// Whether `command` can change data or publish.
+/// Redis counts `PFCOUNT`, which may refresh a cache inside its value.
 fn may_write(command: &Command) -> bool {
-    command.may_write() || matches!(command.name(), "publish" | "spublish" | "pfcount")
+    command.may_write() || command.name() == "pfcount"
 }

@@ -132,13 +132,14 @@ impl Clients {
 
     /// Closes the connections with the most unread mail, until that `is_enough`.
     pub fn shed(&self, is_enough: impl Fn() -> bool) {
-        let mut entries = self.entries(None);
-        entries.retain(|entry| entry.mailbox.has_mail());
+        let mut entries: Vec<_> = self.open.lock().values().cloned().collect();
+        entries.retain(|entry| entry.mailbox.waiting().0 > 0);
         entries.sort_by_cached_key(|entry| {
-            (entry.session.lock().no_evict, Reverse(entry.mailbox.waiting().1))
+            let (is_open, (_, bytes)) = (entry.mailbox.ending().is_none(), entry.mailbox.waiting());
+            (is_open, entry.session.lock().no_evict, Reverse(bytes))
         });
         for entry in entries.iter().take_while(|_| !is_enough()) {
-            entry.mailbox.end(Ending::TooFarBehind);
+            drop(entry.mailbox.clear(Ending::TooFarBehind));
         }
     }
 

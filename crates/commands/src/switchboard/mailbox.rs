@@ -66,15 +66,21 @@ impl Mailbox {
         self.has_ended.load(Relaxed).then(|| self.state.lock().ending)?
     }
 
-    /// Discards the mail, takes no more, and has the connection close.
+    /// Takes and gives no more mail, and has the connection close.
     pub fn end(&self, ending: Ending) {
         let mut state = self.state.lock();
-        let ended = State { ending: state.ending.or(Some(ending)), ..State::default() };
-        let old = std::mem::replace(&mut *state, ended);
+        state.ending.get_or_insert(ending);
         self.has_mail.store(false, Relaxed);
         self.has_ended.store(true, Relaxed);
-        drop(state);
-        old.waker.into_iter().for_each(Waker::wake);
+        state.waker.take().into_iter().for_each(Waker::wake);
+    }
+
+    /// Ends it and removes its mail, which may be slow to drop.
+    pub fn clear(&self, ending: Ending) -> impl Send + use<> {
+        self.end(ending);
+        let mut state = self.state.lock();
+        let empty = State { ending: state.ending, ..State::default() };
+        std::mem::replace(&mut *state, empty)
     }
 
     /// The letters that wait, and their bytes.
@@ -233,6 +239,7 @@ mod tests {
         assert_eq!(mailbox.ending(), None);
         mailbox.post(&postage.letter(Protocol::Resp2, Reply::ok));
         assert_eq!(mailbox.ending(), Some(Ending::TooFarBehind));
+        drop(mailbox.clear(Ending::Dismissed));
         assert_eq!(postage.total_bytes(), 0);
     }
 }

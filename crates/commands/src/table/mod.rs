@@ -83,9 +83,10 @@ impl Command {
         self.has(Flag::Write)
     }
 
-    /// Whether it is a write, or may run one.
+    /// Whether it is a write, may run one, or publishes. Such a command must not run twice.
     pub fn may_write(&self) -> bool {
         self.is_write()
+            || matches!(self.name, "publish" | "spublish")
             || (matches!(self.handler, Handler::Compound(_)) && !self.has(Flag::ReadOnly))
     }
 

@@ -10,10 +10,13 @@ use std::task::Poll;
 use quorate_commands::{Ending, MAX_UNREAD_BYTES, Mailbox};
 
 use super::Connection;
+use super::desk::Desk;
 use crate::clients::SMALL_BYTES;
 
 /// The most mail that one turn at the gate sends. It is more than publishers can bring in a turn.
 const MAX_TURN_BYTES: usize = 4 << 20;
+/// More letters than this are freed off the event loop.
+const MANY_LETTERS: usize = 1024;
 
 /// Only for the task that the mailbox wakes.
 pub(super) async fn until_ended(mailbox: &Mailbox) {
@@ -61,6 +64,23 @@ impl Connection {
         }
         self.take_mail(usize::MAX);
         self.send_output()
+    }
+
+    pub(super) async fn leave_switchboard(&mut self) {
+        let session = &self.desk.session;
+        if session.is_listening() {
+            let (server, is_slow) = (self.server.clone(), session.has_many_subscriptions());
+            let leave = move |desk: &mut Desk| server.forget(&mut desk.session);
+            self.desk.work(&self.server, is_slow, leave).await;
+        }
+    }
+
+    pub(super) fn discard_mail(&self) {
+        let (letters, _) = self.entry.mailbox.waiting();
+        let mail = self.entry.mailbox.clear(Ending::Dismissed);
+        if letters > MANY_LETTERS {
+            self.server.discard(mail);
+        }
     }
 
     /// Adds mail to the output.

@@ -28,7 +28,7 @@ use std::task::Poll;
 use std::time::Duration;
 
 use futures::{FutureExt, pending, poll};
-use quorate_commands::{CommandError, Ending, resolve};
+use quorate_commands::{CommandError, resolve};
 use quorate_replication::Socket;
 use quorate_resp::{Limits, Reply};
 use quorate_storage::HUGE_BYTES;
@@ -65,10 +65,8 @@ pub(crate) async fn serve(server: Arc<Server>, mut socket: Box<dyn Socket>, addr
         tracing::debug!(%error, "a client's connection ended");
     }
 
-    connection.entry.mailbox.end(Ending::Dismissed);
-    if connection.desk.session.is_listening() {
-        connection.leave_switchboard().await;
-    }
+    connection.discard_mail();
+    connection.leave_switchboard().await;
     connection.server.gate.pay_for_socket().await;
     let Connection { server, entry, desk, outbox, .. } = connection;
     server.clients.remove(&entry);
@@ -114,17 +112,9 @@ impl Connection {
         }
     }
 
-    async fn leave_switchboard(&mut self) {
-        let (server, is_slow) = (self.server.clone(), self.desk.session.has_many_subscriptions());
-        let leave = move |desk: &mut Desk| server.forget(&mut desk.session);
-        self.desk.work(&self.server, is_slow, leave).await;
-    }
-
     async fn close(&mut self) -> io::Result<()> {
-        if self.desk.session.is_listening() {
-            self.leave_switchboard().await;
-            self.queue_mail()?;
-        }
+        self.leave_switchboard().await;
+        self.queue_mail()?;
         self.send_until(|connection| connection.outbox.len() == 0).await?;
         self.socket.shutdown().await?;
         // Closing with input unread would reset the connection, and discard replies on their way.
