@@ -8,6 +8,7 @@ mod host;
 mod local;
 mod node;
 mod payloads;
+mod scripting;
 mod stories;
 mod table;
 mod uniform_picks;
