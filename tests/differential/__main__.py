@@ -17,7 +17,7 @@ from pathlib import Path
 from bench.__main__ import positive
 from e2e.lab import Lab
 from rig.process import unwind_on_termination
-from rig.quorate import TARGET, QuorateCluster, built_binary
+from rig.quorate import TARGET, QuorateCluster, QuorateNode, built_binary
 
 PADDING_BYTES = 256 << 10
 
@@ -41,17 +41,12 @@ def force_snapshots(cluster: QuorateCluster) -> None:
     before = {node: node.status()["snapshots"] for node in cluster.nodes}
     with cluster.client() as client:
 
-        def pad_until(count: int) -> None:
-            for node in cluster.nodes:
-                node.wait_until(
-                    "has taken a snapshot",
-                    lambda node: (
-                        client.set("padding", random.randbytes(PADDING_BYTES))
-                        and node.status()["snapshots"] >= before[node] + count
-                    ),
-                )
+        def has_taken_two(node: QuorateNode) -> bool:
+            client.set("padding", random.randbytes(PADDING_BYTES))
+            return bool(node.status()["snapshots"] >= before[node] + 2)
 
-        pad_until(2)
+        for node in cluster.nodes:
+            node.wait_until("has taken snapshots", has_taken_two)
         client.delete("padding")
 
 

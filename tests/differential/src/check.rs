@@ -7,7 +7,7 @@ const CLOCK_SLACK_MS: u64 = 60_000;
 /// The relative error that `near` allows.
 const TOLERANCE: f64 = 1e-9;
 
-/// `shapes/README.md` describes each.
+/// The README beside the shapes describes each.
 #[derive(Clone, PartialEq)]
 pub enum Check {
     Exact,

@@ -1,7 +1,7 @@
 //! The differential fuzzer: random requests, a real Redis, and the comparison of what comes back.
 //!
 //! The tests of `quorate-commands` point it at the command table in process, and this package's
-//! binary at a cluster. `shapes/README.md` says how to add requests.
+//! binary at a cluster. See `docs/differential.md`.
 
 mod check;
 mod compare;

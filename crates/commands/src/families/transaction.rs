@@ -17,7 +17,7 @@ pub(super) const COMMANDS: &[Command] = &Group::Transactions.of([
         .doc("", "Drops the queued commands and the watches."),
     Command::transaction("watch", AtLeast(2), TransactionStep::Watch).flags(STEP)
         .key_specs(&[Inspect.every(1)])
-        .doc("key [key ...]", "Makes the next EXEC do nothing if any of the keys changes."),
+        .doc("key...", "Makes the next EXEC do nothing if any of the keys changes."),
     Command::transaction("unwatch", Exactly(1), TransactionStep::Unwatch).flags(STEP)
         .doc("", "Drops the watches."),
 ]);

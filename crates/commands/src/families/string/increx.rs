@@ -113,8 +113,10 @@ fn add<N: Number>(
         expiry = Expiry::Keep;
     }
 
-    view.update_string(key, next.text().as_bytes());
-    view.notify(EventClass::String, N::EVENT, key);
+    if !matches!(expiry, Expiry::At(deadline) if deadline <= view.now()) {
+        view.update_string(key, next.text().as_bytes());
+        view.notify(EventClass::String, N::EVENT, key);
+    }
     change_deadline(view, key, expiry);
     reply_pair(next, applied, reply);
     Ok(())

@@ -221,6 +221,7 @@ fn delex(view: &mut View, mut args: Args, reply: &mut Reply) -> Outcome {
         return Err(args.wrong_arity());
     }
     let mut allowed = true;
+    view.count_lookups(args.len() > 0);
     // Redis looks at the condition only when there is a value to test.
     if let Some(option) = args.keyword()
         && let Some(value) = view.string(key)?
