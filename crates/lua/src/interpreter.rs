@@ -62,6 +62,8 @@ pub struct Interpreter {
     sandbox: Sandbox,
     options: Options,
     compiled: HashMap<u64, Compiled>,
+    /// What the libraries among those hold outside Lua.
+    declared_bytes: usize,
     was_stopped: bool,
 }
 
@@ -73,7 +75,14 @@ impl Interpreter {
             lua.set_app_data(State::new(options));
             let sandbox = Sandbox::install(&lua, kind)?;
             lua.set_memory_limit(options.max_memory_bytes)?;
-            Ok(Self { lua, sandbox, options, compiled: HashMap::new(), was_stopped: false })
+            Ok(Self {
+                lua,
+                sandbox,
+                options,
+                compiled: HashMap::new(),
+                declared_bytes: 0,
+                was_stopped: false,
+            })
         };
         create().expect("the sandbox takes no input")
     }
@@ -154,9 +163,13 @@ impl Interpreter {
     }
 
     fn keep(&mut self, id: u64, compiled: Compiled) {
-        if self.compiled.len() >= MAX_COMPILED {
+        if self.compiled.len() >= MAX_COMPILED || self.declared_bytes > MAX_IDLE_BYTES {
             self.compiled.clear();
+            self.declared_bytes = 0;
             self.lua.expire_registry_values();
+        }
+        if let Compiled::Library(declared) = &compiled {
+            self.declared_bytes += declared.bytes;
         }
         self.compiled.insert(id, compiled);
     }

@@ -148,8 +148,8 @@ fn depth_and_width_are_bounded() {
         ("unpack({}, 2^32 + 2^31, 5)", "too many results"),
         ("table.insert({}, -2^31, 1)", "out of bounds"),
         (
-            "local function f(...) redis.call(...) f('a', ...) end f(('a'):rep(7990):match('.'), \
-          unpack(cjson.decode('[' .. ('\"a\",'):rep(7900) .. '1]')))",
+            "local function f(...) redis.call(...) f('a', ...) end \
+             f(unpack(cjson.decode('[' .. ('\"a\",'):rep(7980) .. '1]')))",
             "stack overflow",
         ),
     ] {

@@ -62,7 +62,7 @@ pub struct Declaration {
 #[derive(Default)]
 pub(crate) struct Declared {
     functions: BTreeMap<String, (Declaration, RegistryKey)>,
-    bytes: usize,
+    pub(crate) bytes: usize,
 }
 
 impl Declared {

@@ -15,13 +15,13 @@ use crate::{Scope, args};
 #[rustfmt::skip]
 pub(super) const COMMANDS: &[Command] = &Group::Scripting.of([
     Command::compound("eval", AtLeast(3), ANY_ACCESS, eval::<false>).flags(FLAGS)
-        .doc("script numkeys [key]... [arg]...", "Runs a Lua script, as one atomic write."),
+        .doc("script numkeys [key...] [arg...]", "Runs a Lua script, as one atomic write."),
     Command::compound("eval_ro", AtLeast(3), READ_ACCESS, eval::<true>).flags(FLAGS).flags(&[ReadOnly])
-        .doc("script numkeys [key]... [arg]...", "Runs a Lua script that may not write."),
+        .doc("script numkeys [key...] [arg...]", "Runs a Lua script that may not write."),
     Command::compound("evalsha", AtLeast(3), ANY_ACCESS, evalsha::<false>).flags(FLAGS)
-        .doc("sha1 numkeys [key]... [arg]...", "Runs a cached script."),
+        .doc("sha1 numkeys [key...] [arg...]", "Runs a cached script."),
     Command::compound("evalsha_ro", AtLeast(3), READ_ACCESS, evalsha::<true>).flags(FLAGS).flags(&[ReadOnly])
-        .doc("sha1 numkeys [key]... [arg]...", "Runs a cached script that may not write."),
+        .doc("sha1 numkeys [key...] [arg...]", "Runs a cached script that may not write."),
     Command::container("script", SUBCOMMANDS).doc("", "Manages this node's scripts."),
 ]);
 

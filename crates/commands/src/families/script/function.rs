@@ -18,9 +18,9 @@ use crate::{MAX_REGISTRY_BYTES, Registry, Scope, glob};
 #[rustfmt::skip]
 pub(super) const COMMANDS: &[Command] = &Group::Scripting.of([
     Command::compound("fcall", AtLeast(3), ANY_ACCESS, fcall::<false>).flags(FLAGS)
-        .doc("function numkeys [key]... [arg]...", "Runs a function, as one atomic write."),
+        .doc("function numkeys [key...] [arg...]", "Runs a function, as one atomic write."),
     Command::compound("fcall_ro", AtLeast(3), READ_ACCESS, fcall::<true>).flags(FLAGS).flags(&[ReadOnly])
-        .doc("function numkeys [key]... [arg]...", "Runs a function that may not write."),
+        .doc("function numkeys [key...] [arg...]", "Runs a function that may not write."),
     Command::container("function", SUBCOMMANDS).doc("", "Manages the cluster's function libraries."),
 ]);
 
