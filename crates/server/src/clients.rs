@@ -25,6 +25,7 @@ pub(crate) struct Clients {
     pub received: AtomicU64,
     pub rejected: AtomicU64,
     pub blocked: AtomicU64,
+    closed_traffic_bytes: Mutex<[u64; 2]>,
     buffer_bytes: AtomicUsize,
     output_bytes: AtomicUsize,
 }
@@ -47,7 +48,17 @@ pub(crate) struct Entry {
 impl Clients {
     pub fn new(max: usize) -> Self {
         let (open, received, rejected, blocked, buffer_bytes, output_bytes) = Default::default();
-        Self { max, open, received, rejected, blocked, buffer_bytes, output_bytes }
+        let closed_traffic_bytes = Mutex::default();
+        Self {
+            max,
+            open,
+            closed_traffic_bytes,
+            received,
+            rejected,
+            blocked,
+            buffer_bytes,
+            output_bytes,
+        }
     }
 
     /// Gives `None` if there are too many.
@@ -78,7 +89,17 @@ impl Clients {
     pub fn remove(&self, entry: &Entry) {
         self.account(entry, 0, 0);
         let id = entry.session.lock().id;
-        self.open.lock().remove(&id);
+        let mut open = self.open.lock();
+        open.remove(&id);
+        let mut closed = self.closed_traffic_bytes.lock();
+        *closed = entry.add_traffic_to(*closed);
+    }
+
+    /// The bytes that all connections so far have received and sent.
+    pub fn traffic_bytes(&self) -> [u64; 2] {
+        let open = self.open.lock();
+        let closed = *self.closed_traffic_bytes.lock();
+        open.values().fold(closed, |sums, entry| entry.add_traffic_to(sums))
     }
 
     pub fn count(&self) -> usize {
@@ -151,6 +172,11 @@ impl Clients {
 }
 
 impl Entry {
+    fn add_traffic_to(&self, [received, sent]: [u64; 2]) -> [u64; 2] {
+        let activity = self.activity.lock();
+        [received + activity.received_bytes, sent + activity.sent_bytes]
+    }
+
     /// Whether it has waited this long for a request. One that expects messages is never idle.
     pub fn is_idle_for(&self, limit: Duration) -> bool {
         self.is_awaiting_input.load(Relaxed)

@@ -93,6 +93,9 @@ fn memory(report: &mut Report, statistics: &Statistics, host: &dyn Host) {
     if let Some(bytes) = memory.system_bytes {
         report.size("total_system_memory", bytes);
     }
+    for (name, count) in host.scripts().figures(&host.registry()) {
+        report.field(name, count);
+    }
     report.size("maxmemory", memory.limit_bytes.unwrap_or(0));
     report.field("maxmemory_policy", host.config().policy_name());
     report.field("mem_fragmentation_ratio", format_args!("{:.2}", memory.fragmentation()));
@@ -116,6 +119,8 @@ fn stats(report: &mut Report, statistics: &Statistics, host: &dyn Host) {
     report.field("total_connections_received", tallies.connections_received);
     report.field("total_commands_processed", tallies.commands);
     report.field("instantaneous_ops_per_sec", statistics.commands_per_second);
+    report.field("total_net_input_bytes", tallies.received_bytes);
+    report.field("total_net_output_bytes", tallies.sent_bytes);
     report.field("rejected_connections", tallies.connections_rejected);
     report.field("expired_keys", tallies.expired_keys);
     report.field("evicted_keys", tallies.evicted_keys);

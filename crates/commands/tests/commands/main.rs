@@ -1,5 +1,6 @@
 //! Runs the command table in process, and holds it to a real `redis-server` found on `PATH`.
 
+mod argument_types;
 mod bits;
 mod budgets;
 mod differential;

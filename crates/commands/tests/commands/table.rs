@@ -115,8 +115,9 @@ fn no_command_of_a_covered_group_is_missing() {
 fn docs_give_the_arguments_as_a_tree() {
     let docs = Local::new().show("COMMAND DOCS copy");
     let words: Vec<_> = docs.split_whitespace().filter(|word| !word.ends_with(')')).collect();
-    let expected = "arguments name source type string name destination type string \
-                    name index type string token DB flags optional \
+    let expected = "arguments name source type key key_spec_index 0 \
+                    name destination type key key_spec_index 1 \
+                    name index type integer token DB flags optional \
                     name replace type pure-token token REPLACE flags optional";
     assert!(words.join(" ").replace('"', "").ends_with(expected), "{docs}");
 }

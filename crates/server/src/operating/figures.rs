@@ -111,12 +111,15 @@ impl Server {
     }
 
     fn tallies(&self) -> Tallies {
+        let [received_bytes, sent_bytes] = self.clients.traffic_bytes();
         let groups = self.operations.figures.groups.lock();
         let sum = |pick: fn(&Counters) -> &Counter| groups.values().map(|it| pick(it).get()).sum();
         Tallies {
             connections_received: self.clients.received.load(Relaxed),
             connections_rejected: self.clients.rejected.load(Relaxed),
             commands: self.commands_processed.load(Relaxed),
+            received_bytes,
+            sent_bytes,
             hits: sum(|counters| &counters.hits),
             misses: sum(|counters| &counters.misses),
             expired_keys: sum(|counters| &counters.expired_keys),

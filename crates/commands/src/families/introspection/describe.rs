@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use quorate_resp::Reply;
 
-use super::usage;
+use super::{usage, value_type};
 use crate::Command;
 use crate::table::{Arity, Category, Extent, Flag, KeySpec};
 
@@ -124,7 +124,7 @@ pub(super) fn docs(command: &Command, reply: &mut Reply) {
     reply.bulk(command.group.word());
     if has_arguments {
         reply.bulk("arguments");
-        argument_list(&arguments, reply);
+        argument_list(&arguments, command, &mut 0, reply);
     }
     if has_subcommands {
         reply.bulk("subcommands");
@@ -133,19 +133,34 @@ pub(super) fn docs(command: &Command, reply: &mut Reply) {
     }
 }
 
-fn argument_list(arguments: &[usage::Argument], reply: &mut Reply) {
+/// `keys` counts the keys among the arguments so far.
+fn argument_list(
+    arguments: &[usage::Argument],
+    command: &Command,
+    keys: &mut usize,
+    reply: &mut Reply,
+) {
     reply.array(arguments.len());
     for argument in arguments {
         let flags = [("optional", argument.optional), ("multiple", argument.multiple)];
         let flags: Vec<_> = flags.iter().filter(|(_, on)| *on).map(|(word, _)| word).collect();
         let (has_flags, has_parts) = (!flags.is_empty(), !argument.parts.is_empty());
-        let extras = [argument.token.is_some(), has_flags, has_parts];
+        let kind = argument.kind.word().unwrap_or_else(|| value_type::of(argument.name, command));
+        let extras = [kind == value_type::KEY, argument.token.is_some(), has_flags, has_parts];
 
         reply.map(2 + extras.into_iter().filter(|&present| present).count());
         reply.bulk("name");
         reply.bulk(argument.name.to_lowercase());
         reply.bulk("type");
-        reply.bulk(argument.kind.word());
+        reply.bulk(kind);
+        if kind == value_type::KEY {
+            // Specifications are in the order of the keys, and a destination's may follow a pattern's.
+            let last = command.key_specs.len() - 1;
+            let is_last = *keys > 0 && argument.name == "destination";
+            reply.bulk("key_spec_index");
+            reply.count(if is_last { last } else { last.min(*keys) });
+            *keys += 1;
+        }
         if let Some(token) = argument.token {
             reply.bulk("token");
             reply.bulk(token);
@@ -156,7 +171,7 @@ fn argument_list(arguments: &[usage::Argument], reply: &mut Reply) {
         }
         if has_parts {
             reply.bulk("arguments");
-            argument_list(&argument.parts, reply);
+            argument_list(&argument.parts, command, keys, reply);
         }
     }
 }

@@ -2,6 +2,7 @@
 
 mod describe;
 mod usage;
+mod value_type;
 
 use quorate_resp::Request;
 

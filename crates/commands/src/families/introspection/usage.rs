@@ -12,12 +12,13 @@ pub(super) enum Kind {
 }
 
 impl Kind {
-    pub(super) fn word(self) -> &'static str {
+    /// `None` for a value, which has a type of its own.
+    pub(super) fn word(self) -> Option<&'static str> {
         match self {
-            Self::Value => "string",
-            Self::Token => "pure-token",
-            Self::Sequence => "block",
-            Self::Choice => "oneof",
+            Self::Value => None,
+            Self::Token => Some("pure-token"),
+            Self::Sequence => Some("block"),
+            Self::Choice => Some("oneof"),
         }
     }
 }
