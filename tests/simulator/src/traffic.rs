@@ -28,6 +28,8 @@ const REPLY_TIMEOUT: Duration = Duration::from_millis(2500);
 const CONNECT_TIMEOUT: Duration = Duration::from_millis(100);
 const RETRY_DELAY: Duration = Duration::from_millis(30);
 const SPARE_CONNECTIONS: usize = 4;
+/// Past this, no set or sorted set is packed.
+const LARGE_LEN: i64 = 129;
 const MAX_THINK_MS: u64 = 80;
 const MAX_PRELUDE_GAP_MS: u64 = 500;
 const MAX_WATCH_GAP_MS: u64 = 140;
@@ -276,6 +278,12 @@ impl Traffic {
             (_, true) => "reads not answered",
         };
         self.tally.add(name, 1);
+        if is_read
+            && request.calls.is_empty()
+            && matches!(frames[..], [Frame::Integer(LARGE_LEN..)])
+        {
+            self.tally.add("large collections", 1);
+        }
 
         let (mut state, group) = (self.state.lock(), self.group_of(&request.key));
         if let Some(leader) = frames.iter().find_map(Frame::moved_to) {

@@ -52,7 +52,9 @@ fn seeds_pass_and_reach_the_rare_paths() {
     let tally = Tally::default();
     (0..SEEDS).for_each(|seed| tally.absorb(&passing(seed).tally));
     let paths = ["rebuilds", "snapshots", "installs", "exits", "disks harmed"];
-    for path in paths.into_iter().chain(["writes of unknown outcome", "writes not applied"]) {
+    let answers =
+        ["writes of unknown outcome", "writes not applied", "messages heard", "large collections"];
+    for path in paths.into_iter().chain(answers) {
         assert!(tally.get(path) >= SEEDS / 10, "too few {path}:\n{tally}");
     }
 }

@@ -5,7 +5,7 @@ use quorate_checker::Call;
 use super::{DAY_MS, Source, or_read};
 use crate::request::Request;
 
-/// The elements that a collection is drawn from. All of them take several parts.
+/// The elements that a collection is drawn from. A few hundred make it large.
 const ELEMENTS: u32 = 600;
 
 /// Each kind's name, a read of all of it, and edits. In an edit, `K` is the key, `E` an element, `N`
@@ -83,13 +83,13 @@ pub(super) fn edits(_: &mut Source) -> Vec<Request> {
 
 fn fill(template: &str, key: &str) -> String {
     let (start, repeated) = template.split_once(" [").unwrap_or((template, ""));
-    let times = if fastrand::u8(..4) == 0 { 150 } else { 4 };
+    let times = if fastrand::u8(..5) == 0 { 100..=240 } else { 1..=4 };
     let repeated = repeated.trim_end_matches(']').split_whitespace();
-    let repeated = std::iter::repeat_n(repeated, fastrand::usize(1..=times)).flatten();
+    let repeated = std::iter::repeat_n(repeated, fastrand::usize(times)).flatten();
     let word = |word: &str| match word {
         "K" => key.to_owned(),
         "K2" => format!("{key}-copy"),
-        "E" => format!("element-{:08}", fastrand::u32(..ELEMENTS)),
+        "E" => format!("element-{:024}", fastrand::u32(..ELEMENTS)),
         "N" => fastrand::u8(..20).to_string(),
         "T" if fastrand::u8(..4) == 0 => DAY_MS.to_string(),
         "T" => fastrand::u64(10..400).to_string(),
