@@ -113,12 +113,15 @@ impl Pair {
 
     fn run_alone(&mut self, Run { family, seed, cases }: &Run) -> Result<(), String> {
         let protocol = 2 + seed % 2;
-        let mut run = |cases: &[Case]| {
-            start_afresh(&mut self.cluster, &mut self.redis, protocol)?;
-            self.send(cases)
+        let run = |pair: &mut Self, cases: &[Case]| {
+            start_afresh(&mut pair.cluster, &mut pair.redis, protocol)?;
+            pair.send(cases)
         };
-        let Err(difference) = run(cases) else { return Ok(()) };
-        let story = shrink(cases.clone(), difference, run);
+        let difference = match run(self, cases) {
+            Err(difference) if !self.cluster.has_lost_leader => difference,
+            outcome => return outcome,
+        };
+        let story = shrink(cases.clone(), difference, |cases| run(self, cases));
         Err(format!("QUORATE_FUZZ={family} --seed {seed}\nHELLO {protocol}\n{story}"))
     }
 

@@ -157,6 +157,8 @@ pub enum CommandError {
     EnxWithoutExpiry,
     #[error("ERR Invalid condition. Use IFEQ, IFNE, IFDEQ, or IFDNE")]
     InvalidCondition,
+    #[error("ERR Key should be of string type if conditions are specified")]
+    ConditionNeedsString,
     #[error("ERR must be exactly 16 hexadecimal characters")]
     InvalidDigest,
     #[error("ERR If you want both the length and indexes, please just use IDX.")]

@@ -120,6 +120,29 @@ fn random_requests_get_the_same_replies_and_leave_the_same_data() {
 }
 
 #[test]
+fn a_difference_in_any_type_is_noticed() {
+    let mut pair = Pair::start();
+    for (shared, ours_alone) in [
+        ("SET k a", "SET other a"),
+        ("SET k a", "APPEND k b"),
+        ("SET k a", "PEXPIREAT k 4102444800000"),
+        ("RPUSH k a b", "LMOVE k k LEFT RIGHT"),
+        ("SADD k a", "SADD k b"),
+        ("ZADD k 1 a", "ZADD k 2 a"),
+        ("HSET k a 1 b 2", "HSET k a 2 b 1"),
+        ("HSET k a 1", "HPEXPIREAT k 4102444800000 FIELDS 1 a"),
+        ("ARSET k 5 a", "ARSET k 5 b"),
+        ("ARSET k 5 a", "ARSEEK k 3"),
+    ] {
+        pair.agree("FLUSHALL");
+        pair.agree(shared);
+        compare_data(&mut pair.local, &mut pair.redis).unwrap();
+        pair.local.run(ours_alone);
+        assert!(compare_data(&mut pair.local, &mut pair.redis).is_err(), "{ours_alone}");
+    }
+}
+
+#[test]
 fn every_command_on_data_has_a_shape() {
     let (generator, mut rng) = (Generator::all(), Rng::with_seed(0));
     let cases = generator.families().flat_map(|family| generator.cases(family, 1000, &mut rng));

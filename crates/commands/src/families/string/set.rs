@@ -224,7 +224,7 @@ fn delex(view: &mut View, mut args: Args, reply: &mut Reply) -> Outcome {
     view.count_lookups(args.len() > 0);
     // Redis looks at the condition only when there is a value to test.
     if let Some(option) = args.keyword()
-        && let Some(value) = view.string(key)?
+        && let Some(value) = view.string(key).or(Err(CommandError::ConditionNeedsString))?
     {
         let comparison = Comparison::of_option(option.upper());
         allowed =
