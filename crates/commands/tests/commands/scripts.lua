@@ -139,6 +139,7 @@ return cjson.encode(cjson.decode(' {"a": [1, -2.5e3, null, true], "b": "\\u00e9\
 local a = cjson.decode(string.rep('[', 2000))
 return #cjson.decode(string.rep('[', 1000) .. string.rep(']', 1000))
 local a = cjson.decode('a\0')
+return cjson.encode(cjson.decode('[0x1f, -0X.8p1, 0x1.8P-1, 0x0p9999, +1, 007, 1., 1e2]'))
 local a = cjson.decode({})
 local j = cjson.new() return {j.encode_max_depth(1), j.decode_max_depth(1), cjson.encode_max_depth(), select(2, pcall(j.encode, {{}})), select(2, pcall(j.decode, '[[]]'))}
 local j = cjson.new() return {{j.encode_sparse_array()}, {j.encode_sparse_array(true, 3)}, j.encode({[100] = 1})}

@@ -247,25 +247,38 @@ fn is_lax_number(text: &[u8]) -> bool {
 /// The longest number at the start of `text`, and its length.
 fn leading_number(text: &[u8]) -> Option<(f64, usize)> {
     let skip = |at: usize, bytes: &[u8]| {
-        at + usize::from(text.get(at).is_some_and(|it| bytes.contains(it)))
+        at + usize::from(text.get(at).is_some_and(|byte| bytes.contains(byte)))
     };
-    let digits = |at: usize| at + text[at..].iter().take_while(|it| it.is_ascii_digit()).count();
-    let start = skip(0, b"+-");
-    if let [b'0', b'x' | b'X', rest @ ..] = &text[start..]
-        && rest.first().is_some_and(u8::is_ascii_hexdigit)
-    {
-        let values = rest.iter().map_while(|&digit| char::from(digit).to_digit(16));
-        let size = values.clone().fold(0.0, |sum, digit| sum * 16.0 + f64::from(digit));
-        return Some((if text[0] == b'-' { -size } else { size }, start + 2 + values.count()));
-    }
-    let word =
-        ["infinity", "inf", "nan"].into_iter().find(|it| starts_with_word(&text[start..], it));
-    let mut end = word.map_or_else(|| digits(skip(digits(start), b".")), |word| start + word.len());
-    if word.is_none() && skip(end, b"eE") > end {
-        let exponent = skip(end + 1, b"+-");
-        if digits(exponent) > exponent {
-            end = digits(exponent);
+    let digits = |at: usize, radix: u32| {
+        at + text[at..].iter().take_while(|&&byte| char::from(byte).is_digit(radix)).count()
+    };
+    let exponent = |at: usize, markers: &[u8]| {
+        if skip(at, markers) == at {
+            return at;
         }
+        let first = skip(at + 1, b"+-");
+        Some(digits(first, 10)).filter(|&end| end > first).unwrap_or(at)
+    };
+    let parse =
+        |start: usize, end: usize| str::from_utf8(&text[start..end]).ok()?.parse::<f64>().ok();
+
+    let start = skip(0, b"+-");
+    if let [b'0', b'x' | b'X', b'.', first, ..] | [b'0', b'x' | b'X', first, ..] = &text[start..]
+        && first.is_ascii_hexdigit()
+    {
+        let fraction = skip(digits(start + 2, 16), b".");
+        let marker = digits(fraction, 16);
+        let end = exponent(marker, b"pP");
+        let values = text[start + 2..marker].iter().filter_map(|&it| char::from(it).to_digit(16));
+        let whole = values.fold(0.0, |sum, digit| sum * 16.0 + f64::from(digit));
+        let power = if end > marker { parse(marker + 1, end)? } else { 0.0 };
+        let size = whole * (power - 4.0 * (marker - fraction) as f64).exp2().min(f64::MAX);
+        return Some((if text[0] == b'-' { -size } else { size }, end));
     }
-    Some((str::from_utf8(&text[..end]).ok()?.parse().ok()?, end))
+    let mut words = ["infinity", "inf", "nan"].into_iter();
+    let end = match words.find(|word| starts_with_word(&text[start..], word)) {
+        Some(word) => start + word.len(),
+        None => exponent(digits(skip(digits(start, 10), b"."), 10), b"eE"),
+    };
+    Some((parse(0, end)?, end))
 }
