@@ -7,6 +7,7 @@ use std::time::Duration;
 use quorate_keyspace::{NodeView, Slot};
 use quorate_resp::{Reply, Request};
 
+use crate::error::PayloadError;
 use crate::{Budget, Command, CommandError, Cost, Deferral, Handler, Host, Origin, Session};
 
 /// What a group has room for.
@@ -103,6 +104,9 @@ impl<'a, 'data> Scope<'a, 'data> {
                 }
                 handler.run(self.session, self.host, request, reply);
                 self.hold_messages();
+            }
+            Handler::Compound(_) if command.exports_data() => {
+                return Err(Refusal::Failed(PayloadError::Nested.into()));
             }
             Handler::Compound(handler) => handler.run(self, request, reply),
             Handler::Registry(_) | Handler::Transaction(_) => {

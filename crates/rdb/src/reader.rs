@@ -107,3 +107,25 @@ impl<'a> Reader<'a> {
 pub(crate) fn decimal<'a>(number: i64) -> Cow<'a, [u8]> {
     Cow::Owned(number.to_string().into_bytes())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Writer;
+
+    fn expand(stored_len: usize, len: usize) -> Result<usize, Error> {
+        let mut writer = Writer::default();
+        writer.byte(0xc3);
+        writer.length(stored_len as u64);
+        writer.length(len as u64);
+        writer.bytes(&vec![0; stored_len]);
+        Reader::open(&writer.seal(VERSION))?.string().map(|string| string.len())
+    }
+
+    #[test]
+    fn a_stated_length_is_checked_before_it_is_allocated() {
+        assert_eq!(expand(2, 1), Ok(1));
+        assert_eq!(expand(2, usize::MAX), Err(Error::Format));
+        assert_eq!(expand(13 << 20, MAX_EXPANDED_BYTES + 1), Err(Error::TooLarge));
+    }
+}

@@ -1,4 +1,4 @@
-//! The errors of `DUMP` and `RESTORE`.
+//! The errors of `DUMP`, `RESTORE` and `MIGRATE`.
 
 use quorate_rdb::{Error, MAX_EXPANDED_BYTES};
 
@@ -20,6 +20,17 @@ pub enum PayloadError {
     Format,
     #[error("ERR payload exceeds maximum allowed size ({MAX_EXPANDED_BYTES} bytes)")]
     TooLarge,
+
+    #[error("ERR When using MIGRATE KEYS option, the key argument must be set to the empty string")]
+    KeyBesideKeys,
+    #[error("ERR MIGRATE is not allowed inside a script or a transaction")]
+    Nested,
+    #[error("IOERR error or timeout connecting to the client")]
+    Connecting,
+    #[error("IOERR error or timeout {0} to target instance")]
+    Transfer(&'static str),
+    #[error("ERR Target instance replied with error: {0}")]
+    Target(Box<str>),
 }
 
 impl From<Error> for CommandError {

@@ -48,7 +48,7 @@ pub(crate) const FAMILIES: &[&[&[Command]]] = &[
     sort::FILES,
     sorted_set::FILES,
     &[key::COMMANDS, expire::COMMANDS, scan::COMMANDS, transaction::COMMANDS],
-    &[memory::COMMANDS, payload::COMMANDS],
+    &[memory::COMMANDS, payload::COMMANDS, payload::migrate::COMMANDS],
     &[connection::COMMANDS, client::COMMANDS, monitoring::COMMANDS],
     &[server::COMMANDS, info::COMMANDS, cluster::COMMANDS, introspection::COMMANDS],
 ];

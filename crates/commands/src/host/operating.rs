@@ -1,5 +1,6 @@
 //! What commands ask of the server about its settings, memory and figures.
 
+use std::io::{self, Read, Write};
 use std::time::Duration;
 
 pub use crate::families::config::Config;
@@ -10,7 +11,15 @@ pub trait Operating {
 
     /// Sets the counters that `INFO` shows to zero.
     fn reset_statistics(&self);
+
+    /// Opens a connection for `MIGRATE`. Unlike any other method of a host, it blocks.
+    fn connect(&self, host: &str, port: u16, timeout: Duration) -> io::Result<Box<dyn Link>>;
 }
+
+/// A connection to another server.
+pub trait Link: Read + Write {}
+
+impl<T: Read + Write> Link for T {}
 
 /// The figures in `INFO`.
 #[derive(Clone, Debug, Default)]

@@ -83,6 +83,16 @@ impl Access {
         KeySpec { extent: Extent::Found { keyword, find }, ..self.at(1) }
     }
 
+    /// The keys that `find` points at. Clients are told to look at one fixed place, or else after the
+    /// last `keyword`.
+    pub(crate) const fn chosen(
+        self,
+        keyword: Option<&'static str>,
+        find: fn(Request) -> Range<usize>,
+    ) -> KeySpec {
+        KeySpec { extent: Extent::Chosen { keyword, find }, ..self.at(1) }
+    }
+
     /// As many keys as the first argument says, `step` apart.
     pub(crate) const fn counted(self, step: usize) -> KeySpec {
         KeySpec { step, extent: Extent::Counted, ..self.at(1) }
@@ -98,6 +108,10 @@ pub(crate) enum Extent {
     Found {
         keyword: Option<&'static str>,
         find: fn(Request) -> Option<usize>,
+    },
+    Chosen {
+        keyword: Option<&'static str>,
+        find: fn(Request) -> Range<usize>,
     },
 }
 
@@ -139,6 +153,7 @@ impl KeySpec {
                 let last = first + (count as usize - 1) * self.step;
                 (last < request.len()).then_some(first..last + 1)?
             }
+            Extent::Chosen { find, .. } => find(request),
             Extent::Found { find, .. } => find(request).map_or(0..0, |at| at..at + 1),
         };
         Some(range.step_by(self.step))

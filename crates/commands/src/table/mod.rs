@@ -90,6 +90,11 @@ impl Command {
             || (matches!(self.handler, Handler::Compound(_)) && !self.has(Flag::ReadOnly))
     }
 
+    /// Whether it sends data to another server. It may only run once that data has committed.
+    pub fn exports_data(&self) -> bool {
+        self.name == "migrate"
+    }
+
     /// Whether it may add data, as opposed to only reading or removing it.
     #[inline]
     pub fn may_grow(&self) -> bool {

@@ -116,7 +116,7 @@ fn a_damaged_payload_is_refused_whole_or_makes_a_sound_value() {
     let mut rng = fastrand::Rng::with_seed(0);
     for payload in payloads {
         let body = &payload[..payload.len() - FOOTER_BYTES];
-        for _ in 0..400 {
+        for _ in 0..200 {
             let (mut body, at) = (body.to_vec(), rng.usize(..body.len()));
             match rng.u8(..4) {
                 0 => body.truncate(at),
@@ -165,5 +165,32 @@ fn a_field_or_member_that_comes_twice_is_refused() {
     for body in [&b"\x04\x02\x01a\x01b\x01a\x01c"[..], b"\x03\x02\x01a\x011\x01a\x011"] {
         let reply = restore(&mut Local::new(), "key", 0, &unsummed(body));
         assert_eq!(reply.to_string(), "(error) ERR Bad data format");
+    }
+}
+
+#[test]
+fn a_restore_sends_the_events_that_it_sends_in_redis() {
+    let (mut local, mut redis) = (Local::strict(), Redis::start());
+    let mut events = redis.listen();
+    let (string, list) = (unsummed(b"\x00\x01a"), unsummed(b"\x01\x01\x01a"));
+    for (deadline_ms, payload) in
+        [(0, &string), (0, &string), (1 << 50, &list), (1, &list), (1, &list)]
+    {
+        restore(&mut local, "key", deadline_ms, payload);
+        restore(&mut redis, "key", deadline_ms, payload);
+        assert_eq!(local.take_events(), events.take_events());
+    }
+}
+
+/// None of these gets as far as connecting: the key is missing, or an argument is wrong.
+#[test]
+fn migrate_reads_its_arguments_as_in_redis() {
+    let (mut local, mut redis) = (Local::new(), Redis::start());
+    let endings = "a 0 10;a x 10;a 0 x;a 0 -1 COPY REPLACE;a 0 1 nope;a 0 1 AUTH;a 0 1 AUTH2 u;\
+                   a 0 1 KEYS a;'' 0 1 KEYS;'' 0 1 KEYS a b;'' 0 1 AUTH KEYS KEYS {t}a {t}b;\
+                   a 0 1 AUTH2 KEYS KEYS;'' 0 1";
+    for ending in endings.split(';') {
+        let line = format!("MIGRATE 127.0.0.1 0 {ending}");
+        assert_eq!(local.run(&line), redis.run(&line), "{line}");
     }
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use quorate_cluster::{Caller, Effect, Groups, SlotGroup};
 use quorate_commands::{Command, CommandError, Cost, Cursor, Handler, Room, Scope, resolve};
 use quorate_keyspace::Slot;
-use quorate_replication::{Replica, Turn};
+use quorate_replication::{Outcome, Replica, Turn};
 use tokio::time::Instant;
 
 use super::desk::Desk;
@@ -62,7 +62,8 @@ impl Work {
     /// The request at `index`, if it is a small script on the group of `turn`.
     fn next_script(index: usize, desk: &Desk, turn: &mut Turn) -> Option<Self> {
         let request = desk.input.get(index);
-        let is_script = |it: &&Command| matches!(it.handler, Handler::Compound(_));
+        let is_script =
+            |it: &&Command| matches!(it.handler, Handler::Compound(_)) && !it.exports_data();
         let command = resolve(request).ok().filter(is_script).filter(|_| !is_large(request))?;
         let slot = command.slot_if_any(request).ok()??;
         let is_here = turn.machine::<SlotGroup>().keyspace().owned().contains(slot);
@@ -172,13 +173,16 @@ impl Pass<'_> {
     /// Runs work on the group of its slot. A script takes along those after it and before `end`.
     pub async fn run_on_group(&mut self, work: Work, end: usize) -> Result<(), Stop> {
         let slot = work.slot.expect("it needs only one group");
-        let seat = self.take_seat(slot, work.may_write()).await?;
+        let mut seat = self.take_seat(slot, work.may_write()).await?;
         let (claim, room) = (seat.claim, seat.room.unwrap_or(Room::AMPLE));
         let replica = self.round.claims[claim].replica.clone();
         if work.execution.as_ref().is_some_and(|it| !it.watches.are_all_in(replica.group())) {
             return Err(CommandError::CrossSlot.into());
         }
         work.fits(room)?;
+        if work.command.exports_data() && !commit_all(&replica, &mut seat.turn).await {
+            return Err(CommandError::TryAgain.into());
+        }
 
         let (server, mut start, has_room) =
             (self.server.clone(), self.desk.reply.len(), seat.room.is_some());
@@ -221,4 +225,12 @@ impl Pass<'_> {
         self.seat = turn.map(|turn| Seat { turn, claim, caller, room, taken_at });
         Ok(())
     }
+}
+
+/// Gives whether all that `turn` holds has committed, and is the latest.
+async fn commit_all(replica: &Replica, turn: &mut Turn) -> bool {
+    turn.seal();
+    let (leadership, batch) = (turn.leadership().clone(), turn.latest_batch());
+    leadership.settle(batch).await.outcome(batch) == Outcome::Committed
+        && replica.still_leads(&leadership).await
 }

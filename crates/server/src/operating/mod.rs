@@ -2,15 +2,17 @@
 
 mod allowance;
 mod figures;
+mod link;
 mod memory;
 
 use std::collections::BTreeSet;
+use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use quorate_cluster::{CATALOG, Holdings, Node};
-use quorate_commands::{Config, Host, Operating, Registry};
+use quorate_commands::{Config, Host, Link, Operating, Registry};
 use quorate_keyspace::Eviction;
 use quorate_replication::Replica;
 use tokio::task::yield_now;
@@ -52,6 +54,10 @@ impl Operating for Server {
 
     fn reset_statistics(&self) {
         self.reset_figures();
+    }
+
+    fn connect(&self, host: &str, port: u16, timeout: Duration) -> io::Result<Box<dyn Link>> {
+        Ok(Box::new(link::connect(host, port, timeout)?))
     }
 }
 

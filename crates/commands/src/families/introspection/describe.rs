@@ -57,28 +57,32 @@ fn key_range(specs: &[KeySpec]) -> [i64; 3] {
     match last.extent {
         Extent::Fixed(count) => [first.start as i64, (last.start + count - 1) as i64, 1],
         Extent::AllButLast(count) => [first.start as i64, -1 - count as i64, last.step as i64],
+        Extent::Chosen { .. } => [first.start as i64, last.start as i64, 1],
         Extent::Counted | Extent::Found { .. } => unreachable!("those have no fixed place"),
     }
 }
 
 fn has_fixed_place(spec: &KeySpec) -> bool {
-    matches!(spec.extent, Extent::Fixed(_) | Extent::AllButLast(_))
+    matches!(
+        spec.extent,
+        Extent::Fixed(_) | Extent::AllButLast(_) | Extent::Chosen { keyword: None, .. }
+    )
 }
 
 fn key_spec(spec: &KeySpec, reply: &mut Reply) {
     reply.map(3);
     reply.bulk("flags");
     let mut flags = spec.access.words().to_vec();
+    flags.extend(
+        matches!(spec.extent, Extent::Chosen { keyword: Some(_), .. }).then_some("incomplete"),
+    );
     flags.extend(spec.narrow.map(|_| "variable_flags"));
     word_set(&flags, reply);
 
     reply.bulk("begin_search");
     match spec.extent {
-        Extent::Found { keyword: Some(keyword), .. } => {
-            begin_search("keyword", 2, reply);
-            ["keyword", keyword, "startfrom"].iter().for_each(|word| reply.bulk(word));
-            reply.count(spec.start);
-        }
+        Extent::Found { keyword: Some(keyword), .. } => after(keyword, spec.start as i64, reply),
+        Extent::Chosen { keyword: Some(keyword), .. } => after(keyword, -2, reply),
         Extent::Found { keyword: None, .. } => search("unknown", &[], reply),
         _ => search("index", &[("index", spec.start as i64)], reply),
     }
@@ -89,10 +93,19 @@ fn key_spec(spec: &KeySpec, reply: &mut Reply) {
     match spec.extent {
         Extent::Fixed(count) => search("range", &range(count as i64 - 1), reply),
         Extent::AllButLast(count) => search("range", &range(-1 - count as i64), reply),
-        Extent::Found { keyword: Some(_), .. } => search("range", &range(0), reply),
+        Extent::Chosen { keyword: Some(_), .. } => search("range", &range(-1), reply),
+        Extent::Found { keyword: Some(_), .. } | Extent::Chosen { keyword: None, .. } => {
+            search("range", &range(0), reply)
+        }
         Extent::Found { keyword: None, .. } => search("unknown", &[], reply),
         Extent::Counted => search("keynum", &[("keynumidx", 0), ("firstkey", 1), step], reply),
     }
+}
+
+fn after(keyword: &str, start: i64, reply: &mut Reply) {
+    begin_search("keyword", 2, reply);
+    ["keyword", keyword, "startfrom"].iter().for_each(|word| reply.bulk(word));
+    reply.integer(start);
 }
 
 fn begin_search(kind: &str, fields: usize, reply: &mut Reply) {

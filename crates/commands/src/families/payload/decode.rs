@@ -10,12 +10,12 @@ use quorate_types::list::{End, List};
 use quorate_types::set::Set;
 use quorate_types::sorted_set::SortedSet;
 
-use super::BYTES_IN_ELEMENT;
 use crate::error::PayloadError;
+use crate::families::weight;
 use crate::{Budget, CommandError, double};
 
 /// A payload counts as this many times its size, since it may be compressed.
-const EXPANSION: usize = 16;
+const EXPANSION: usize = 64;
 
 pub(super) enum Decoded<'a> {
     String(Cow<'a, [u8]>),
@@ -37,7 +37,7 @@ pub(super) fn value<'a>(
     payload: &'a [u8],
     mut budget: Budget,
 ) -> Result<Decoded<'a>, CommandError> {
-    budget.spend(payload.len() * EXPANSION / BYTES_IN_ELEMENT)?;
+    budget.spend(weight::of_element(payload.len() * EXPANSION))?;
     let reader = &mut Reader::open(payload)?;
     let mut admit = |text: &[u8]| match text.len() {
         ..=MAX_STRING_BYTES => budget.spend(1),

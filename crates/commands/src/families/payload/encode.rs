@@ -8,11 +8,11 @@ use quorate_types::list::{End, List};
 use quorate_types::set::Set;
 use quorate_types::sorted_set::SortedSet;
 
-use super::BYTES_IN_ELEMENT;
+use crate::families::weight;
 use crate::{Budget, CommandError};
 
 pub(super) fn payload(value: ValueRef, mut budget: Budget) -> Result<Vec<u8>, CommandError> {
-    budget.spend(value.memory_bytes() / BYTES_IN_ELEMENT)?;
+    budget.spend(weight::of_element(value.memory_bytes()))?;
     let mut spend = |len| budget.spend(len).map(|()| len);
     let mut text = Vec::new();
     let mut dump;

@@ -1,7 +1,8 @@
-//! `DUMP` and `RESTORE`, whose payloads are those of Redis.
+//! `DUMP`, `RESTORE` and `MIGRATE`, whose payloads are those of Redis.
 
 mod decode;
 mod encode;
+pub(super) mod migrate;
 
 use std::time::Duration;
 
@@ -11,9 +12,6 @@ use self::decode::Decoded;
 use super::prelude::*;
 use crate::deadline::TimeForm;
 use crate::error::PayloadError;
-
-/// Copying or summing this much costs about as much as handling one element.
-const BYTES_IN_ELEMENT: usize = 256;
 
 const RESTORE_USAGE: &str =
     "key ttl serialized-value [REPLACE] [ABSTTL] [IDLETIME seconds] [FREQ frequency]";
@@ -97,9 +95,7 @@ fn restore(view: &mut View, mut args: Args, reply: &mut Reply) -> Outcome {
     let decoded = decode::value(view, payload, args.budget())?;
 
     if deadline.is_some_and(|deadline| deadline <= view.now()) {
-        if view.delete(key) {
-            view.notify(EventClass::Generic, "del", key);
-        }
+        super::key::delete(view, key);
         reply.ok();
         return Ok(());
     }

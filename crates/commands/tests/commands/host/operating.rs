@@ -1,4 +1,7 @@
-use quorate_commands::{Config, Operating};
+use std::io;
+use std::time::Duration;
+
+use quorate_commands::{Config, Link, Operating};
 
 use super::FakeHost;
 
@@ -8,4 +11,9 @@ impl Operating for FakeHost {
     }
 
     fn reset_statistics(&self) {}
+
+    /// Random requests must reach no server.
+    fn connect(&self, _: &str, _: u16, _: Duration) -> io::Result<Box<dyn Link>> {
+        Err(io::ErrorKind::NetworkUnreachable.into())
+    }
 }
