@@ -269,14 +269,14 @@ impl Caches {
         move |Tracker { options, mailbox, held }| match &options.redirect {
             _ if let Some(held) = &mut *held.borrow_mut() => held.add(keys),
             None if mailbox.protocol() == Protocol::Resp3 => post(mailbox),
-            Some((id, target)) if target.ending().is_some() => {
-                if mailbox.protocol() == Protocol::Resp3 {
-                    mailbox.post(&self.postage.letter(Protocol::Resp3, |reply| {
-                        reply.push(2);
-                        reply.bulk("tracking-redir-broken");
-                        reply.integer(*id as i64);
-                    }));
-                }
+            Some((id, target))
+                if target.ending().is_some() && mailbox.protocol() == Protocol::Resp3 =>
+            {
+                mailbox.post(&self.postage.letter(Protocol::Resp3, |reply| {
+                    reply.push(2);
+                    reply.bulk("tracking-redir-broken");
+                    reply.integer(*id as i64);
+                }))
             }
             Some((_, target))
                 if target.protocol() == Protocol::Resp3 || target.subscription_count() > 0 =>
