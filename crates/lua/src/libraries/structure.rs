@@ -182,6 +182,9 @@ fn unpack(args: Arguments) -> Result<MultiValue> {
         let bytes = data.get(start..).and_then(|rest| rest.get(..len));
         bytes.ok_or_else(|| args.bad(2, "data string too short"))
     };
+    if !text.is_empty() {
+        take(offset, 0)?;
+    }
 
     let (mut format, mut values) = (Format::new(&args, &text), MultiValue::new());
     while let Some(field) = format.next()? {
