@@ -1,7 +1,7 @@
 //! Makes a whole collection apart from any key, for a command that may still fail while it does.
 
 use quorate_types::table::{Key, NewValue, Spill};
-use quorate_types::{Collection, Draft, Editor, Value};
+use quorate_types::{Collection, Editor, Value};
 
 use crate::record::Effect;
 use crate::{EventClass, UnixMillis, ValueRef, View};
@@ -25,7 +25,7 @@ impl View<'_> {
         fill: impl FnOnce(&mut Editor<C>) -> Result<(), E>,
     ) -> Result<Assembled, E> {
         let mut value = Value::Packed(C::KIND, Vec::new());
-        let mut draft = Draft::new(self.keyspace.hasher.clone());
+        let mut draft = self.keyspace.draft();
         fill(&mut Editor::new(&mut value, &mut draft))?;
         Ok(Assembled { value, edits: draft.edits })
     }

@@ -1,7 +1,9 @@
 //! Takes a snapshot. Its root lists the slots, each with its tenure and its table's chunks.
 
+use std::sync::Arc;
+
 use quorate_types::format::{self, VERSION};
-use quorate_types::{ChangedChunk, Saver};
+use quorate_types::{ChangedChunk, Saver, Sealed};
 
 use crate::{Keyspace, Slot, Tenure};
 
@@ -13,6 +15,8 @@ pub struct Cut {
     pub chunks: Vec<u64>,
     /// Those of them that have to be written, ascending.
     pub changed: Vec<(u64, ChangedChunk)>,
+    /// The sealed blocks among those.
+    pub blocks: Vec<Arc<Sealed>>,
     /// The first id that this cut did not use.
     pub next_id: u64,
 }
@@ -41,10 +45,10 @@ impl Keyspace {
             holder.changed_part_bytes = 0;
         }
         self.changed_part_bytes = 0;
-        let Saver { needed: mut chunks, changed, next_id, .. } = saver;
+        let Saver { needed: mut chunks, changed, blocks, next_id, .. } = saver;
         // Most ids come in ascending runs, which this sort merges.
         chunks.sort();
         chunks.dedup();
-        Cut { root, chunks, changed, next_id }
+        Cut { root, chunks, changed, blocks, next_id }
     }
 }

@@ -76,8 +76,9 @@ impl Keyspace {
 
     #[inline]
     fn take_scratch(&mut self, is_replay: bool) -> Box<Scratch> {
-        let new = || Scratch { draft: Draft::new(self.hasher.clone()), packed: Vec::new() };
-        let mut scratch = self.scratch.take().unwrap_or_else(|| Box::new(new()));
+        let kept = self.scratch.take();
+        let mut scratch =
+            kept.unwrap_or_else(|| Box::new(Scratch { draft: self.draft(), packed: Vec::new() }));
         let draft = &mut scratch.draft;
         (draft.count, draft.is_replay, draft.announcements) = (0, is_replay, None);
         scratch

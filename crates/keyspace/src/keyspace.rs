@@ -6,6 +6,7 @@
 use std::sync::Arc;
 
 use quorate_types::table::{self, Entry, Key, KeyHasher, Place, Table, Totals};
+use quorate_types::{Draft, Shelf};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::edit::Scratch;
@@ -67,6 +68,7 @@ impl Population {
 /// The keys of one slot group.
 pub struct Keyspace {
     pub(crate) hasher: KeyHasher,
+    shelf: Option<Arc<Shelf>>,
     pub(crate) owned: SlotSet,
     pub(crate) moves: Moves,
     pub(crate) sweep: Sweep,
@@ -89,12 +91,29 @@ pub struct Keyspace {
 impl Keyspace {
     /// An empty keyspace that owns no slots. Every node of a cluster must use the same `seed`.
     pub fn new(seed: u64) -> Self {
-        Self::with_hasher(KeyHasher::new(seed))
+        Self::empty(KeyHasher::new(seed), None)
     }
 
-    pub(crate) fn with_hasher(hasher: KeyHasher) -> Self {
+    /// The same, for sealed blocks that may leave memory.
+    pub fn with_shelf(seed: u64, shelf: Arc<Shelf>) -> Self {
+        Self::empty(KeyHasher::new(seed), Some(shelf))
+    }
+
+    /// An empty keyspace whose tables can move to this one.
+    pub(crate) fn annex(&self) -> Self {
+        Self::empty(self.hasher.clone(), self.shelf.clone())
+    }
+
+    pub(crate) fn draft(&self) -> Draft {
+        let mut draft = Draft::new(self.hasher.clone());
+        draft.shelf = self.shelf.clone();
+        draft
+    }
+
+    fn empty(hasher: KeyHasher, shelf: Option<Arc<Shelf>>) -> Self {
         Self {
             hasher,
+            shelf,
             moves: Moves::default(),
             owned: SlotSet::default(),
             sweep: Sweep::default(),

@@ -47,7 +47,7 @@ pub use notice::{Event, EventClass, EventClasses, Message, Notice};
 pub use policy::{Policy, Ranking};
 pub use quorate_types::format::FormatError;
 pub use quorate_types::{
-    ChangedChunk, Expiry, Kind, MAX_STRING_BYTES, StringRef, UnixMillis, ValueRef, WrongType,
+    Cache, ChangedChunk, Cold, Pinned, Shelf, Shelving, Source, Expiry, Kind, MAX_STRING_BYTES, StringRef, UnixMillis, ValueRef, WrongType,
 };
 pub use record::whole_records;
 pub use slot::{Slot, SlotSet};

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use quorate_types::Loader;
+use quorate_types::{Loader, Shelving};
 use quorate_types::format::{Reader, ensure};
 use quorate_types::table::Layout;
 
@@ -27,6 +27,17 @@ impl Keyspace {
         root: Option<&[u8]>,
         read_chunk: &mut dyn FnMut(u64) -> io::Result<Vec<u8>>,
     ) -> io::Result<()> {
+        self.restore_with(only, root, read_chunk, None)
+    }
+
+    /// The same, but with `shelving` sealed blocks stay where they are stored.
+    pub fn restore_with(
+        &mut self,
+        only: Option<&SlotSet>,
+        root: Option<&[u8]>,
+        read_chunk: &mut dyn FnMut(u64) -> io::Result<Vec<u8>>,
+        shelving: Option<Shelving>,
+    ) -> io::Result<()> {
         let (settled_version, layouts) = root.map_or(Ok((0, Vec::new())), read_root)?;
         self.forget_usage();
         let is_chosen = |slot| only.is_none_or(|only| only.contains(slot));
@@ -42,6 +53,7 @@ impl Keyspace {
         }
 
         let mut loader = Loader::new(self.hasher.clone(), read_chunk);
+        loader.shelving = shelving;
         for SlotLayout { slot, tenure, chunks } in
             layouts.into_iter().filter(|it| is_chosen(it.slot))
         {

@@ -147,7 +147,9 @@ impl Keyspace {
         }
         if is_in_transit {
             moves.in_limbo.insert(slot);
-            moves.limbo.get_or_insert_with(|| Box::new(Self::with_hasher(self.hasher.clone())));
+            if moves.limbo.is_none() {
+ self.moves.limbo = Some(Box::new(self.annex()));
+}
         } else if moves.in_limbo.remove(slot)
             && let Some(limbo) = moves.limbo.take_if(|_| moves.in_limbo.is_empty())
         {

@@ -2,13 +2,16 @@
 
 use std::any::Any;
 use std::marker::PhantomData;
+use std::sync::Arc;
 
 use crate::table::KeyHasher;
-use crate::{Collection, Ref, Value, format};
+use crate::{Collection, Ref, Shelf, Value, format};
 
 /// What an [`Editor`] needs beside its value, and what it leaves behind.
 pub struct Draft {
     hasher: KeyHasher,
+    /// Where the blocks that are sealed are counted.
+    pub shelf: Option<Arc<Shelf>>,
     /// The changes so far, unless they are being replayed.
     pub edits: Vec<u8>,
     /// How many there were.
@@ -27,7 +30,7 @@ pub struct Announcement {
 
 impl Draft {
     pub fn new(hasher: KeyHasher) -> Self {
-        Self { hasher, edits: Vec::new(), count: 0, is_replay: false, announcements: None }
+        Self { hasher, shelf: None, edits: Vec::new(), count: 0, is_replay: false, announcements: None }
     }
 }
 

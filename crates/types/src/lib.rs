@@ -31,11 +31,11 @@ pub use collection::{Collection, Ref};
 pub use deadline::{Expiry, UnixMillis};
 pub use editor::{Announcement, Draft, Editor};
 pub use kind::{Kind, WrongType};
-pub use load::{Loader, check_flat};
+pub use load::{Loader, Shelving, check_flat};
 pub use piece::{PIECE_BYTES, Piece};
 pub use rope::Rope;
 pub use save::{ChangedChunk, Saver};
-pub use sealed::{Cold, Sealed};
+pub use sealed::{Cache, Cold, Pinned, Sealed, Shelf, Source};
 pub use string::StringRef;
 pub use value::{Value, ValueRef};
 

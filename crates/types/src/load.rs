@@ -10,7 +10,7 @@ use crate::table::{
     Chunk, Key, KeyHasher, Layout, MIN_PAIR_ENTRIES, OwnedKey, Packed, Page, Prefix, Spill, Table,
     fits_inline,
 };
-use crate::{Kind, PIECE_BYTES, Piece, Rope, Sealed, Value, ValueRef};
+use crate::{Kind, PIECE_BYTES, Piece, Rope, Sealed, Shelf, Source, Value, ValueRef};
 
 /// Far more than any table puts in a page, and still leaves room for the next write.
 const MAX_RESTORED_PAGE_BYTES: usize = 60 << 10;
@@ -21,6 +21,16 @@ pub struct Loader<'a> {
     hasher: KeyHasher,
     /// Values that shared a piece when they were stored share it again.
     pieces: BTreeMap<u64, Arc<Piece>>,
+    /// Without it, sealed blocks are read into memory and stay there.
+    pub shelving: Option<Shelving>,
+}
+
+/// Has a [`Loader`] leave sealed blocks where they are stored.
+pub struct Shelving {
+    pub shelf: Arc<Shelf>,
+    pub source: Arc<dyn Source>,
+    /// Whether each is read once all the same, to find damage now.
+    pub checks_blocks: bool,
 }
 
 /// What a table may hold.
@@ -36,7 +46,7 @@ impl<'a> Loader<'a> {
         hasher: KeyHasher,
         read_chunk: &'a mut dyn FnMut(u64) -> io::Result<Vec<u8>>,
     ) -> Self {
-        Self { read_chunk, hasher, pieces: BTreeMap::new() }
+        Self { read_chunk, hasher, pieces: BTreeMap::new(), shelving: None }
     }
 
     pub fn hasher(&self) -> &KeyHasher {
@@ -56,7 +66,7 @@ impl<'a> Loader<'a> {
     pub fn piece(&mut self, head: &mut Reader) -> io::Result<Arc<Piece>> {
         let (id, len): (u64, usize) = head.read()?;
         if !self.pieces.contains_key(&id) {
-            let bytes = self.run(id, len)?;
+            let bytes = read_run(self.read_chunk, id, len)?;
             self.pieces.entry(id).or_insert(Piece::new(bytes)).stored_id.set(id);
         }
         ensure(self.pieces[&id].bytes().len() == len, "a piece has the wrong length")?;
@@ -64,28 +74,22 @@ impl<'a> Loader<'a> {
     }
 
     pub fn sealed(&mut self, head: &mut Reader) -> io::Result<Arc<Sealed>> {
-        let (id, len) = head.read()?;
-        let block = Sealed::new(self.run(id, len)?);
+        let (id, len, checksum) = head.read()?;
+        let block = match &self.shelving {
+            Some(Shelving { shelf, source, checks_blocks }) => {
+                ensure(id != 0, "a block has no id")?;
+                let block = shelf.find(source, (id, len, checksum));
+                if *checks_blocks {
+                    block.read()?;
+                }
+                block
+            }
+            None => Sealed::new(read_run(self.read_chunk, id, len)?),
+        };
+        let is_that_block = (block.len(), block.checksum()) == (len, checksum);
+        ensure(is_that_block, "a block does not match its checksum")?;
         block.stored_id.set(id);
         Ok(block)
-    }
-
-    /// The `len` bytes that are stored under the ids from `id` on.
-    fn run(&mut self, id: u64, len: usize) -> io::Result<Vec<u8>> {
-        ensure(id != 0, "a piece has no id")?;
-        let mut bytes = Vec::with_capacity(len.min(PIECE_BYTES));
-        for id in (id..u64::MAX).take(len.div_ceil(PIECE_BYTES).max(1)) {
-            let stored = (self.read_chunk)(id)?;
-            let mut reader = Reader::new(&stored);
-            let StoredChunk::Piece(run) = reader.read_versioned()? else {
-                return Err(FormatError::Invalid("a table chunk stands for a piece").into());
-            };
-            reader.finish()?;
-            ensure(run.len() == (len - bytes.len()).min(PIECE_BYTES), "a piece is ragged")?;
-            bytes.extend_from_slice(run);
-        }
-        bytes.shrink_to_fit();
-        Ok(bytes)
     }
 
     fn chunks(&mut self, layout: &Layout, contents: Contents) -> io::Result<Table> {
@@ -151,6 +155,24 @@ impl Contents {
         ensure(self == Self::Anything || is_element, "a collection holds more than strings")
     }
 }
+
+    /// The `len` bytes that are stored under the ids from `id` on.
+    pub(crate) fn read_run(read_chunk: &mut dyn FnMut(u64) -> io::Result<Vec<u8>>, id: u64, len: usize) -> io::Result<Vec<u8>> {
+        ensure(id != 0, "a piece has no id")?;
+        let mut bytes = Vec::with_capacity(len.min(PIECE_BYTES));
+        for id in (id..u64::MAX).take(len.div_ceil(PIECE_BYTES).max(1)) {
+            let stored = read_chunk(id)?;
+            let mut reader = Reader::new(&stored);
+            let StoredChunk::Piece(run) = reader.read_versioned()? else {
+                return Err(FormatError::Invalid("a table chunk stands for a piece").into());
+            };
+            reader.finish()?;
+            ensure(run.len() == (len - bytes.len()).min(PIECE_BYTES), "a piece is ragged")?;
+            bytes.extend_from_slice(run);
+        }
+        bytes.shrink_to_fit();
+        Ok(bytes)
+    }
 
 /// Accepts only bytes that can stand beside a key, as a string or a packed collection.
 pub fn check_flat(kind: Kind, bytes: &[u8]) -> Result<(), FormatError> {

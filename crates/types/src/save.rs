@@ -21,6 +21,8 @@ pub struct Saver {
     pub needed: Vec<u64>,
     /// Those of them that have to be written, ascending.
     pub changed: Vec<(u64, ChangedChunk)>,
+    /// The sealed blocks among those.
+    pub blocks: Vec<Arc<Sealed>>,
 }
 
 /// A reference to a table chunk or to part of a piece, as it was when the snapshot was taken.
@@ -50,7 +52,8 @@ impl Saver {
     /// a fresh id from `first_id` up, which must be above every id given or loaded before.
     pub fn new(stored_below: u64, first_id: u64) -> Self {
         assert!(first_id >= stored_below.max(1), "fresh ids must be above the stored ones");
-        Self { stored_below, first_id, next_id: first_id, needed: Vec::new(), changed: Vec::new() }
+        let (needed, changed, blocks) = Default::default();
+        Self { stored_below, first_id, next_id: first_id, needed, changed, blocks }
     }
 
     /// Appends to `head` what [`Loader::piece`](crate::Loader::piece) reads. A long piece takes a
@@ -63,7 +66,11 @@ impl Saver {
     /// Appends to `head` what [`Loader::sealed`](crate::Loader::sealed) reads.
     pub fn sealed(&mut self, block: &Arc<Sealed>, head: &mut Vec<u8>) {
         let part = |offset| Changed::Sealed { block: block.clone(), offset };
+        if self.is_new(&block.stored_id) {
+            self.blocks.push(block.clone());
+        }
         self.run(&block.stored_id, block.len(), part, head);
+        format::write(head, block.checksum());
     }
 
     fn run(
@@ -74,8 +81,7 @@ impl Saver {
         head: &mut Vec<u8>,
     ) {
         let offsets = (0..len.max(1)).step_by(PIECE_BYTES);
-        // Values can share a piece, so this snapshot may have met it already.
-        if !self.is_stored(stored_id) && stored_id.get() < self.first_id {
+        if self.is_new(stored_id) {
             stored_id.set(self.next_id);
             for offset in offsets.clone() {
                 self.add(part(offset));
@@ -128,6 +134,11 @@ impl Saver {
         (1..self.stored_below).contains(&id.get())
     }
 
+    /// Values can share a piece, so this snapshot may have met it already.
+    fn is_new(&self, id: &StoredId) -> bool {
+        !self.is_stored(id) && id.get() < self.first_id
+    }
+
     fn add(&mut self, changed: Changed) -> u64 {
         self.changed.push((self.next_id, ChangedChunk(changed)));
         self.next_id += 1;
@@ -153,7 +164,10 @@ impl ChangedChunk {
                 }
             }
             Changed::Piece { piece, offset } => write_run(&piece.bytes()[*offset..], out),
-            Changed::Sealed { block, offset } => write_run(&block.bytes[*offset..], out),
+            Changed::Sealed { block, offset } => {
+                let bytes = block.bytes().expect("a block holds its bytes until they are stored");
+                write_run(&bytes[*offset..], out);
+            }
         }
     }
 }
