@@ -236,8 +236,7 @@ impl Machine for CatalogMachine {
     }
 
     fn cut(&mut self, _: ChunkId, first_id: ChunkId) -> Cut {
-        let changed = Box::new(std::iter::empty());
-        Cut { root: wire::encode(&self.state), chunks: Vec::new(), changed, next_chunk: first_id }
+        Cut::of_root(wire::encode(&self.state), first_id)
     }
 
     fn summary(&self) -> Summary {

@@ -4,10 +4,12 @@
 //! - `gossip` tells every node what the others' replicas are doing, which `routing` reads.
 //! - `slot_group` runs a leader's commands, and tells its `audience` what they changed.
 //! - `moves` brings slots to where the catalog wants them, and `owners` tracks where they are.
+//! - `blocks` has snapshots taken so that the sealed blocks of streams can leave memory.
 //! - `upkeep` and `balance` keep the log short, the replicas whole and the leaders spread.
 
 mod audience;
 mod balance;
+mod blocks;
 mod catalog;
 mod catalog_change;
 mod formation;
@@ -26,6 +28,7 @@ mod start;
 mod upkeep;
 
 pub use audience::{Feed, Interest, Served, Waiter, Waiting, Watch};
+pub use blocks::Blocks;
 pub use catalog::{Addresses, CATALOG, Catalog, Entries, Member, Placement};
 pub use catalog_change::Replaced;
 pub use holdings::Holdings;

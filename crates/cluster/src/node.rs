@@ -14,7 +14,7 @@ use crate::gossip::Gossip;
 use crate::message::Candidacy;
 use crate::owners::Owners;
 use crate::relay::Relay;
-use crate::{Catalog, Interest, Platform, Settings};
+use crate::{Blocks, Catalog, Interest, Platform, Settings};
 
 /// A node answers peers and clients from the moment it is made. [`Node::start`] gives it an
 /// identity and then replicas.
@@ -22,6 +22,7 @@ pub struct Node {
     pub platform: Platform,
     pub settings: Settings,
     pub interest: Arc<Interest>,
+    pub blocks: Blocks,
     pub(crate) peers: Arc<Peers>,
     pub(crate) id: OnceLock<NodeId>,
     pub(crate) catalog: KnownCatalog,
@@ -50,7 +51,9 @@ impl Node {
         let peers =
             Arc::new(Peers::new(platform.network.clone(), settings.cluster_secret.as_bytes()));
         let run = platform.world.random();
+        let failure = Failure::default();
         let node = Arc::new(Self {
+            blocks: Blocks::new(settings.stream_cache_bytes, failure.clone()),
             gossip: Gossip::new(run),
             relay: Relay::new(run),
             platform,
@@ -63,7 +66,7 @@ impl Node {
             owners: Mutex::default(),
             hosted: OnceLock::new(),
             changes: watch::Sender::new(()),
-            failure: Failure::default(),
+            failure,
             is_leaving: AtomicBool::new(false),
         });
         tokio::spawn(peers.serve(peer_listener, node.clone()));

@@ -76,12 +76,15 @@ pub struct Settings {
     pub reads: ReadMode,
     /// The log may reach this size, plus half of the data changed since the last snapshots.
     pub log_budget_bytes: u64,
+    /// The memory for the sealed blocks of all streams.
+    pub stream_cache_bytes: u64,
     /// The most of a batch that one Raft entry carries. Segments are at least twice as large.
     pub fragment_bytes: usize,
 }
 
 impl Settings {
     pub const DEFAULT_LOG_BUDGET_BYTES: u64 = 128 << 20;
+    pub const DEFAULT_STREAM_CACHE_BYTES: u64 = 256_000_000;
     pub const DEFAULT_REPLICAS: usize = 3;
 
     pub fn new(addresses: Addresses, seeds: Seeds) -> Self {
@@ -93,6 +96,7 @@ impl Settings {
             cluster_secret: String::new(),
             reads: ReadMode::default(),
             log_budget_bytes: Self::DEFAULT_LOG_BUDGET_BYTES,
+            stream_cache_bytes: Self::DEFAULT_STREAM_CACHE_BYTES,
             fragment_bytes: 256 << 10,
         }
     }

@@ -8,16 +8,20 @@ use std::io;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use quorate_keyspace::{Journal, Keyspace, NodeView, Slot, SlotSet, UnixMillis, View};
+use quorate_keyspace::{Journal, Keyspace, NodeView, Shelving, Slot, SlotSet, UnixMillis, View};
 use quorate_replication::{BatchNumber, Cut, Leadership, Machine, Replica, Summary, Turn};
 use quorate_storage::{ChunkId, GroupId, Snapshot, damaged};
 
 use crate::audience::{Audience, Tap};
+use crate::blocks::GroupBlocks;
 use crate::moves::Import;
 use crate::{Feed, Interest, Waiter, Waiting, Watch};
 
 pub struct SlotGroup {
     keyspace: Keyspace,
+    blocks: GroupBlocks,
+    /// Whether the state has been set since the process started.
+    is_loaded: bool,
     journal: Journal,
     /// For each slot, the last batch of this leadership that changed it.
     last_write: Vec<BatchNumber>,
@@ -51,10 +55,26 @@ pub struct Effect {
 }
 
 impl SlotGroup {
-    pub(crate) fn new(hash_seed: u64, founding_slots: SlotSet, interest: Arc<Interest>) -> Self {
+    pub(crate) fn new(
+        hash_seed: u64,
+        founding_slots: SlotSet,
+        interest: Arc<Interest>,
+        blocks: GroupBlocks,
+    ) -> Self {
         let (journal, last_write, latest_write, imports) = Default::default();
-        let (keyspace, audience) = (Keyspace::new(hash_seed), Audience::new(interest));
-        Self { keyspace, journal, last_write, latest_write, founding_slots, audience, imports }
+        let keyspace = Keyspace::with_shelf(hash_seed, blocks.shelf.clone());
+        let audience = Audience::new(interest);
+        Self {
+            keyspace,
+            blocks,
+            is_loaded: false,
+            journal,
+            last_write,
+            latest_write,
+            founding_slots,
+            audience,
+            imports,
+        }
     }
 
     pub fn keyspace(&self) -> &Keyspace {
@@ -248,7 +268,16 @@ impl Machine for SlotGroup {
         let root = snapshot.map(|snapshot| &snapshot.manifest().root[..]);
         let mut read =
             |id| snapshot.ok_or_else(|| damaged("there is no snapshot"))?.read(ChunkId(id));
-        self.keyspace.restore(stale.as_ref(), root, &mut read)?;
+        if kept.is_none() {
+            self.blocks.shelf.clear();
+        }
+        let checks_blocks = !std::mem::replace(&mut self.is_loaded, true);
+        let shelving = snapshot.map(|snapshot| Shelving {
+            shelf: self.blocks.shelf.clone(),
+            source: self.blocks.source(snapshot),
+            checks_blocks,
+        });
+        self.keyspace.restore_with(stale.as_ref(), root, &mut read, shelving)?;
         for batch in batches {
             self.keyspace.replay(&batch?, stale.as_ref())?;
         }
@@ -261,6 +290,8 @@ impl Machine for SlotGroup {
     }
 
     fn cut(&mut self, stored_below: ChunkId, first_id: ChunkId) -> Cut {
+        let (blocks, shelf) = (self.blocks.clone(), self.blocks.shelf.clone());
+        let dead_bytes = shelf.dead_bytes();
         let cut = self.keyspace.cut(stored_below.0, first_id.0);
         let changed = cut.changed.into_iter().map(|(id, chunk)| {
             let mut bytes = Vec::new();
@@ -272,7 +303,16 @@ impl Machine for SlotGroup {
             chunks: cut.chunks.into_iter().map(ChunkId).collect(),
             changed: Box::new(changed),
             next_chunk: ChunkId(cut.next_id),
+            is_in_use: Box::new(move |id| shelf.uses(id.0)),
+            on_stored: Box::new(move |snapshot| {
+                blocks.shelf.note_snapshot(cut.blocks, &blocks.source(snapshot), dead_bytes);
+            }),
         }
+    }
+
+    fn overfull_test(&self) -> Box<dyn Fn() -> bool + Send + Sync> {
+        let shelf = self.blocks.shelf.clone();
+        Box::new(move || shelf.is_overfull())
     }
 
     fn summary(&self) -> Summary {

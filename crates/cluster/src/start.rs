@@ -157,6 +157,7 @@ impl Node {
                     catalog.hash_seed,
                     Vec::from_iter(placement.first_slots).try_into().unwrap_or_default(),
                     self.interest.clone(),
+                    self.blocks.open(group),
                 )),
             };
             let founders = catalog.founders(group);

@@ -26,6 +26,7 @@ impl Node {
         tokio::spawn(self.clone().maintain_log(hosted.env.wal.clone()));
         tokio::spawn(self.clone().bound_log(hosted.env.wal.clone()));
         tokio::spawn(self.clone().free_deleted_data());
+        tokio::spawn(self.clone().store_blocks());
         tokio::spawn(self.clone().register_addresses());
         for replica in hosted.replicas.values() {
             tokio::spawn(self.clone().keep_members(replica.clone()));
@@ -63,7 +64,7 @@ impl Node {
             sleep(TICK).await;
             let summaries = || self.replicas().map(Replica::summary);
             let changed_bytes: u64 = summaries().map(|summary| summary.changed_bytes).sum();
-            let data_bytes: u64 = summaries().map(|summary| summary.bytes).sum();
+            let data_bytes = self.data_bytes();
             let budget = self.settings.log_budget_bytes + changed_bytes / 2;
             let spare_followers = wal.size_bytes() < FOLLOWER_ALLOWANCE * budget + data_bytes;
             for (group, index) in wal.pins(budget) {
@@ -74,12 +75,17 @@ impl Node {
         }
     }
 
+    /// The size of all replicas' data, in memory or not.
+    fn data_bytes(&self) -> u64 {
+        self.replicas().map(|it| it.summary().bytes).sum::<u64>() + self.blocks.stored_bytes()
+    }
+
     /// On a full disk, turns deletes into room without waiting for the log to reach its budget.
     async fn free_deleted_data(self: Arc<Self>) {
         let mut last_bytes = u64::MAX;
         loop {
             sleep(FREEING_INTERVAL).await;
-            let bytes = self.replicas().map(|replica| replica.summary().bytes).sum();
+            let bytes = self.data_bytes();
             if !self.is_disk_full() {
                 last_bytes = u64::MAX;
             } else if bytes < std::mem::replace(&mut last_bytes, bytes) {

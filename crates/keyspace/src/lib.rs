@@ -47,7 +47,8 @@ pub use notice::{Event, EventClass, EventClasses, Message, Notice};
 pub use policy::{Policy, Ranking};
 pub use quorate_types::format::FormatError;
 pub use quorate_types::{
-    Cache, ChangedChunk, Cold, Pinned, Shelf, Shelving, Source, Expiry, Kind, MAX_STRING_BYTES, StringRef, UnixMillis, ValueRef, WrongType,
+    Cache, ChangedChunk, Cold, Expiry, Kind, MAX_STRING_BYTES, Pinned, Shelf, Shelving, Source,
+    StringRef, UnixMillis, ValueRef, WrongType,
 };
 pub use record::whole_records;
 pub use slot::{Slot, SlotSet};

@@ -2,9 +2,9 @@
 
 use std::io;
 
-use quorate_types::{Loader, Shelving};
 use quorate_types::format::{Reader, ensure};
 use quorate_types::table::Layout;
+use quorate_types::{Loader, Shelving};
 
 use crate::{FormatError, Keyspace, Slot, SlotSet, Tenure};
 

@@ -148,8 +148,8 @@ impl Keyspace {
         if is_in_transit {
             moves.in_limbo.insert(slot);
             if moves.limbo.is_none() {
- self.moves.limbo = Some(Box::new(self.annex()));
-}
+                self.moves.limbo = Some(Box::new(self.annex()));
+            }
         } else if moves.in_limbo.remove(slot)
             && let Some(limbo) = moves.limbo.take_if(|_| moves.in_limbo.is_empty())
         {

@@ -38,6 +38,12 @@ pub trait Machine: Any + Send {
     /// Equal on replicas that have applied the same entries.
     fn digest(&self) -> u64;
 
+    /// Gives a test of whether the machine holds too much that only a snapshot can free. Entries
+    /// are slowed while it does.
+    fn overfull_test(&self) -> Box<dyn Fn() -> bool + Send + Sync> {
+        Box::new(|| false)
+    }
+
     /// Memory that would take too long to free on the event loop.
     fn take_garbage(&mut self) -> Option<Box<dyn Send>> {
         None
@@ -52,6 +58,24 @@ pub struct Cut {
     /// Those that are not stored yet, encoded one at a time.
     pub changed: Box<dyn Iterator<Item = (ChunkId, Vec<u8>)> + Send>,
     pub next_chunk: ChunkId,
+    /// Whether the machine may still read a stored chunk that `root` does not need.
+    pub is_in_use: Box<dyn Fn(ChunkId) -> bool + Send + Sync>,
+    /// Called off the event loop once the snapshot has taken effect, and before any other does.
+    pub on_stored: Box<dyn FnOnce(&Snapshot) + Send>,
+}
+
+impl Cut {
+    /// That of a machine without chunks.
+    pub fn of_root(root: Vec<u8>, next_chunk: ChunkId) -> Self {
+        Self {
+            root,
+            chunks: Vec::new(),
+            changed: Box::new(std::iter::empty()),
+            next_chunk,
+            is_in_use: Box::new(|_| false),
+            on_stored: Box::new(|_| ()),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default)]

@@ -12,7 +12,7 @@ mod workers;
 
 pub use disk::{Change, Disk, File, KeyValue, LocalDisk};
 pub use failure::Failure;
-pub use snapshot::{ChunkId, Manifest, Snapshot, SnapshotStore, SnapshotWriter};
+pub use snapshot::{ChunkId, Chunks, Manifest, Snapshot, SnapshotStore, SnapshotWriter};
 pub use wal::{Wal, WalOptions};
 pub use workers::{HUGE_BYTES, ThreadPool, Workers};
 
@@ -46,6 +46,11 @@ pub fn damaged(what: impl fmt::Display) -> io::Error {
 /// Whether an error reports damage, as opposed to a failing or full disk.
 pub fn is_damage(error: &io::Error) -> bool {
     error.kind() == io::ErrorKind::InvalidData
+}
+
+/// Whether an error reports a chunk that went with its snapshot, when a peer's took its place.
+pub fn is_superseded(error: &io::Error) -> bool {
+    error.kind() == io::ErrorKind::StaleNetworkFileHandle
 }
 
 /// Whether an error reports a lack of room, which may pass.

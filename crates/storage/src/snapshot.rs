@@ -1,8 +1,9 @@
 //! Snapshots: chunks stored side by side, and one manifest for each group that names its own.
 //!
 //! A snapshot takes effect when its manifest is synced, which is also when the chunks that only
-//! the old one named are deleted. The caller runs one writer for each group at a time, and keeps
-//! the switch from happening under a reader. Calls that can fail block.
+//! the old one named are deleted. Those that somebody still reads are *spared*: they are listed
+//! after the manifest, until a later snapshot finds them unused. The caller runs one writer for
+//! each group at a time. Calls that can fail block.
 
 use std::io;
 use std::sync::Arc;
@@ -45,14 +46,22 @@ impl Manifest {
     }
 
     pub fn decode(bytes: &[u8]) -> io::Result<Self> {
+        Ok(Self::decode_prefix(bytes)?.0)
+    }
+
+    fn decode_prefix(bytes: &[u8]) -> io::Result<(Self, &[u8])> {
         let config = bincode::config::standard().with_limit::<MAX_MANIFEST_BYTES>();
         // Decoding from the slice borrows byte strings, so a false length allocates nothing.
-        let (position, root, chunks, next_chunk): (&[u8], &[u8], Vec<ChunkId>, ChunkId) =
+        let ((position, root, chunks, next_chunk), length): ((&[u8], &[u8], _, _), _) =
             bincode::serde::borrow_decode_from_slice(bytes, config)
-                .map_err(|error| damaged(format!("unreadable manifest: {error}")))?
-                .0;
+                .map_err(|error| damaged(format!("unreadable manifest: {error}")))?;
         let (position, root) = (position.to_vec().into(), root.to_vec().into());
-        Ok(Self { position, root, chunks, next_chunk })
+        Ok((Self { position, root, chunks, next_chunk }, &bytes[length..]))
+    }
+
+    /// Whether a stored snapshot names `chunk`.
+    pub fn names(&self, chunk: ChunkId) -> bool {
+        self.chunks.binary_search(&chunk).is_ok()
     }
 }
 
@@ -82,9 +91,16 @@ impl SnapshotStore {
         let Some(bytes) = self.get(&manifest_key(group))? else { return Ok(None) };
         let (lineage, manifest) =
             bytes.split_first_chunk().ok_or_else(|| damaged("a manifest is cut short"))?;
+        let (manifest, spared) = Manifest::decode_prefix(manifest)?;
         Ok(Some(Snapshot {
             place: Place { group, lineage: u64::from_be_bytes(*lineage) },
-            manifest: Arc::new(Manifest::decode(manifest)?),
+            manifest: Arc::new(manifest),
+            spared: spared
+                .as_chunks()
+                .0
+                .iter()
+                .map(|id| ChunkId(u64::from_le_bytes(*id)))
+                .collect(),
             store: self.clone(),
         }))
     }
@@ -119,7 +135,8 @@ impl SnapshotStore {
         let pending = vec![Change::DeleteRange(place.key(next_chunk)..end)];
         let place = Place { group, lineage: place.lineage + lineage_step };
         let failures = self.failures.load(Ordering::SeqCst);
-        SnapshotWriter { store: self.clone(), failures, place, current, pending, bytes: 0 }
+        let (store, is_in_use) = (self.clone(), Box::new(|_| false));
+        SnapshotWriter { store, failures, place, current, is_in_use, pending, bytes: 0 }
     }
 
     /// The snapshot that is durable, after a commit that ran out of room.
@@ -170,6 +187,7 @@ pub struct Snapshot {
     store: SnapshotStore,
     place: Place,
     manifest: Arc<Manifest>,
+    spared: Arc<[ChunkId]>,
 }
 
 impl Snapshot {
@@ -177,10 +195,38 @@ impl Snapshot {
         &self.manifest
     }
 
+    pub fn has_spared_chunks(&self) -> bool {
+        !self.spared.is_empty()
+    }
+
+    pub fn chunks(&self) -> Chunks {
+        Chunks { store: self.store.clone(), place: self.place }
+    }
+
     pub fn read(&self, chunk: ChunkId) -> io::Result<Vec<u8>> {
+        self.chunks().read(chunk)
+    }
+}
+
+/// Reads the chunks of a snapshot, and of those that extend it.
+pub struct Chunks {
+    store: SnapshotStore,
+    place: Place,
+}
+
+impl Chunks {
+    /// See [`crate::is_superseded`] for the one failure that is no fault of the disk.
+    pub fn read(&self, chunk: ChunkId) -> io::Result<Vec<u8>> {
+        if let Some(bytes) = self.store.get(&self.place.key(chunk))? {
+            return Ok(bytes);
+        }
         let group = self.place.group;
-        (self.store.get(&self.place.key(chunk))?)
-            .ok_or_else(|| damaged(format!("a chunk of group {group}'s snapshot is missing")))
+        Err(match self.store.load(group)? {
+            Some(current) if current.place == self.place => {
+                damaged(format!("a chunk of group {group}'s snapshot is missing"))
+            }
+            _ => io::Error::new(io::ErrorKind::StaleNetworkFileHandle, "the snapshot is gone"),
+        })
     }
 }
 
@@ -190,6 +236,7 @@ pub struct SnapshotWriter {
     failures: u64,
     place: Place,
     current: Option<Snapshot>,
+    is_in_use: Box<dyn Fn(ChunkId) -> bool + Send + Sync>,
     pending: Vec<Change>,
     bytes: usize,
 }
@@ -198,6 +245,11 @@ impl SnapshotWriter {
     pub fn put(&mut self, chunk: ChunkId, bytes: Vec<u8>) -> io::Result<()> {
         self.push(self.place.key(chunk), bytes);
         if self.bytes >= WRITE_BYTES { self.write_pending() } else { Ok(()) }
+    }
+
+    /// Has the commit keep those of the current snapshot's chunks that are still being read.
+    pub fn spare(&mut self, is_in_use: impl Fn(ChunkId) -> bool + Send + Sync + 'static) {
+        self.is_in_use = Box::new(is_in_use);
     }
 
     /// Makes the chunks durable, so that the commit needs little room and little time.
@@ -217,28 +269,39 @@ impl SnapshotWriter {
         // The chunks are durable, so no failure since has cost this writer any.
         self.failures = self.store.failures.load(Ordering::SeqCst);
         manifest.chunks.sort_unstable();
+        let mut spared = Vec::new();
         if let Some(old) = &self.current {
             if old.place.lineage == self.place.lineage {
-                let dropped = |id: &&ChunkId| manifest.chunks.binary_search(id).is_err();
-                let keys = old.manifest.chunks.iter().filter(dropped).map(|id| old.place.key(*id));
-                self.pending.extend(keys.map(Change::Delete));
+                let stored = old.manifest.chunks.iter().chain(&*old.spared).copied();
+                for id in stored.filter(|id| !manifest.names(*id)) {
+                    if (self.is_in_use)(id) {
+                        spared.push(id);
+                    } else {
+                        self.pending.push(Change::Delete(old.place.key(id)));
+                    }
+                }
             } else {
                 let keys = old.place.key(ChunkId(0))..self.place.key(ChunkId(0));
                 self.pending.push(Change::DeleteRange(keys));
             }
         }
-        let stored = [self.place.lineage.to_be_bytes().as_slice(), &manifest.encode()].concat();
+        let mut stored = [self.place.lineage.to_be_bytes().as_slice(), &manifest.encode()].concat();
+        stored.extend(spared.iter().flat_map(|id| id.0.to_le_bytes()));
         self.push(manifest_key(self.place.group), stored);
         match self.sync() {
             Err(error) if is_full(&error) => {
                 let in_force = self.store.settle(self.place.group).map_err(io::Error::other)?;
-                if in_force.is_none_or(|it| it.place != self.place || *it.manifest != manifest) {
+                let is_this = |it: Snapshot| {
+                    it.place == self.place && *it.manifest == manifest && *it.spared == spared
+                };
+                if !in_force.is_some_and(is_this) {
                     return Err(error);
                 }
             }
             synced => synced?,
         }
-        Ok(Snapshot { store: self.store.clone(), place: self.place, manifest: Arc::new(manifest) })
+        let (manifest, spared) = (Arc::new(manifest), spared.into());
+        Ok(Snapshot { store: self.store.clone(), place: self.place, manifest, spared })
     }
 
     fn push(&mut self, key: Vec<u8>, mut bytes: Vec<u8>) {

@@ -30,7 +30,14 @@ pub struct Announcement {
 
 impl Draft {
     pub fn new(hasher: KeyHasher) -> Self {
-        Self { hasher, shelf: None, edits: Vec::new(), count: 0, is_replay: false, announcements: None }
+        Self {
+            hasher,
+            shelf: None,
+            edits: Vec::new(),
+            count: 0,
+            is_replay: false,
+            announcements: None,
+        }
     }
 }
 

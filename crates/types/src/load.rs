@@ -156,23 +156,27 @@ impl Contents {
     }
 }
 
-    /// The `len` bytes that are stored under the ids from `id` on.
-    pub(crate) fn read_run(read_chunk: &mut dyn FnMut(u64) -> io::Result<Vec<u8>>, id: u64, len: usize) -> io::Result<Vec<u8>> {
-        ensure(id != 0, "a piece has no id")?;
-        let mut bytes = Vec::with_capacity(len.min(PIECE_BYTES));
-        for id in (id..u64::MAX).take(len.div_ceil(PIECE_BYTES).max(1)) {
-            let stored = read_chunk(id)?;
-            let mut reader = Reader::new(&stored);
-            let StoredChunk::Piece(run) = reader.read_versioned()? else {
-                return Err(FormatError::Invalid("a table chunk stands for a piece").into());
-            };
-            reader.finish()?;
-            ensure(run.len() == (len - bytes.len()).min(PIECE_BYTES), "a piece is ragged")?;
-            bytes.extend_from_slice(run);
-        }
-        bytes.shrink_to_fit();
-        Ok(bytes)
+/// The `len` bytes that are stored under the ids from `id` on.
+pub(crate) fn read_run(
+    read_chunk: &mut dyn FnMut(u64) -> io::Result<Vec<u8>>,
+    id: u64,
+    len: usize,
+) -> io::Result<Vec<u8>> {
+    ensure(id != 0, "a piece has no id")?;
+    let mut bytes = Vec::with_capacity(len.min(PIECE_BYTES));
+    for id in (id..u64::MAX).take(len.div_ceil(PIECE_BYTES).max(1)) {
+        let stored = read_chunk(id)?;
+        let mut reader = Reader::new(&stored);
+        let StoredChunk::Piece(run) = reader.read_versioned()? else {
+            return Err(FormatError::Invalid("a table chunk stands for a piece").into());
+        };
+        reader.finish()?;
+        ensure(run.len() == (len - bytes.len()).min(PIECE_BYTES), "a piece is ragged")?;
+        bytes.extend_from_slice(run);
     }
+    bytes.shrink_to_fit();
+    Ok(bytes)
+}
 
 /// Accepts only bytes that can stand beside a key, as a string or a packed collection.
 pub fn check_flat(kind: Kind, bytes: &[u8]) -> Result<(), FormatError> {

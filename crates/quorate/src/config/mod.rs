@@ -26,6 +26,7 @@ pub const PEER_PORT_OFFSET: u16 = 10_000;
 const MAX_GROUPS: u16 = 256;
 const MIN_LOG_BUDGET: ByteSize = ByteSize::mib(1);
 const MAX_LOG_BUDGET: ByteSize = ByteSize::tib(1);
+const MIN_STREAM_CACHE: ByteSize = ByteSize::mib(1);
 const MIN_MAX_MEMORY: ByteSize = ByteSize::mib(1);
 
 #[derive(clap::Args)]
@@ -82,6 +83,7 @@ struct File {
     cluster_secret: Option<String>,
     reads: ReadMode,
     log_budget: Option<ByteSize>,
+    stream_cache: Option<ByteSize>,
     max_clients: Option<NonZeroUsize>,
     max_memory: Option<ByteSize>,
 }
@@ -191,6 +193,9 @@ impl File {
             log_budget_bytes: self
                 .log_budget
                 .map_or(defaults.log_budget_bytes, |size| size.as_u64()),
+            stream_cache_bytes: self
+                .stream_cache
+                .map_or(defaults.stream_cache_bytes, |size| size.as_u64()),
             ..defaults
         };
         let max_clients =
@@ -216,6 +221,8 @@ impl File {
             (MIN_LOG_BUDGET..=MAX_LOG_BUDGET).contains(&budget),
             "log_budget: {budget} is not from {MIN_LOG_BUDGET} to {MAX_LOG_BUDGET}"
         );
+        let cache = self.stream_cache.unwrap_or(MIN_STREAM_CACHE);
+        ensure!(cache >= MIN_STREAM_CACHE, "stream_cache: {cache} is below {MIN_STREAM_CACHE}");
         let max_memory = self.max_memory.unwrap_or(MIN_MAX_MEMORY);
         ensure!(max_memory >= MIN_MAX_MEMORY, "max_memory: {max_memory} is below {MIN_MAX_MEMORY}");
         for (key, secret) in

@@ -10,6 +10,7 @@ use std::ops::{Bound, Range, RangeBounds};
 use std::sync::Arc;
 
 use bytes::Bytes;
+use futures::{Stream, stream};
 use openraft::storage::{IOFlushed, RaftLogStorage};
 use openraft::{EntryPayload, LogIdOptionExt, LogState, Membership, RaftLogReader};
 use parking_lot::Mutex;
@@ -17,13 +18,16 @@ use quorate_storage::{GroupId, Wal, Workers};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
-use crate::raft_types::{Entry, LogId, Types, Vote, entry_bytes};
+use crate::raft_types::{Entry, Fragment, LogId, Types, Vote, entry_bytes};
 use crate::{LeadershipId, ReplicaId, wire};
 
 /// The most that the cache holds. It also drops entries as they age.
 const CACHE_BYTES: usize = 16 << 20;
 /// About the most that goes to a follower in one message, or comes from disk in one read.
 const READ_BYTES: usize = 512 << 10;
+/// Entries that wait to be applied are hollow from this size on, or once a run has this much.
+const HOLLOW_ENTRY_BYTES: usize = 16 << 10;
+const FULL_RUN_BYTES: usize = 4 << 20;
 
 #[derive(Clone)]
 pub(crate) struct LogStore {
@@ -122,7 +126,7 @@ impl LogStore {
     }
 
     /// Some entries from the start of `range`, and none only if there are none.
-    async fn read_some(&self, range: Range<u64>) -> io::Result<Vec<Entry>> {
+    pub async fn read_some(&self, range: Range<u64>) -> io::Result<Vec<Entry>> {
         loop {
             if let Some(entries) = self.memory.lock().cached(range.clone(), READ_BYTES) {
                 return Ok(entries);
@@ -139,6 +143,32 @@ impl LogStore {
             }
             self.wal.sync().await;
         }
+    }
+
+    async fn read_all(
+        &self,
+        range: impl RangeBounds<u64>,
+        mut edit: impl FnMut(&mut Entry),
+    ) -> io::Result<Vec<Entry>> {
+        let mut start = match range.start_bound() {
+            Bound::Included(index) => *index,
+            Bound::Excluded(index) => index.saturating_add(1),
+            Bound::Unbounded => 0,
+        };
+        let end = match range.end_bound() {
+            Bound::Included(index) => index.saturating_add(1),
+            Bound::Excluded(index) => *index,
+            Bound::Unbounded => u64::MAX,
+        };
+        let mut entries = Vec::new();
+        while start < end {
+            let mut more = self.read_some(start..end).await?;
+            let Some(last) = more.last() else { break };
+            start = last.log_id.index + 1;
+            more.iter_mut().for_each(&mut edit);
+            entries.append(&mut more);
+        }
+        Ok(entries)
     }
 
     fn queue(&self, entries: impl IntoIterator<Item = Entry>) {
@@ -176,24 +206,26 @@ impl RaftLogReader<Types> for LogStore {
     where
         R: RangeBounds<u64> + Clone + Debug + Send,
     {
-        let mut start = match range.start_bound() {
-            Bound::Included(index) => *index,
-            Bound::Excluded(index) => index.saturating_add(1),
-            Bound::Unbounded => 0,
+        self.read_all(range, |_| ()).await
+    }
+
+    async fn entries_stream<R>(&mut self, range: R) -> impl Stream<Item = io::Result<Entry>> + Send
+    where
+        R: RangeBounds<u64> + Clone + Debug + Send,
+    {
+        let mut full_bytes = 0;
+        let hollow = |entry: &mut Entry| {
+            let EntryPayload::Normal(Fragment { bytes, .. }) = &mut entry.payload else { return };
+            if bytes.len() >= HOLLOW_ENTRY_BYTES || full_bytes >= FULL_RUN_BYTES {
+                *bytes = Bytes::new();
+            }
+            full_bytes += bytes.len();
         };
-        let end = match range.end_bound() {
-            Bound::Included(index) => index.saturating_add(1),
-            Bound::Excluded(index) => *index,
-            Bound::Unbounded => u64::MAX,
+        let (entries, error) = match self.read_all(range, hollow).await {
+            Ok(entries) => (entries, None),
+            Err(error) => (Vec::new(), Some(Err(error))),
         };
-        let mut entries = Vec::new();
-        while start < end {
-            let mut more = self.read_some(start..end).await?;
-            let Some(last) = more.last() else { break };
-            start = last.log_id.index + 1;
-            entries.append(&mut more);
-        }
-        Ok(entries)
+        stream::iter(entries.into_iter().map(Ok).chain(error))
     }
 
     async fn limited_get_log_entries(&mut self, start: u64, end: u64) -> io::Result<Vec<Entry>> {

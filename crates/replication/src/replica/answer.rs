@@ -79,7 +79,9 @@ impl Replica {
     }
 
     fn unapplied_entries(&self) -> u64 {
-        self.metrics(|m| m.local_committed.next_index().saturating_sub(m.last_applied.next_index()))
+        // The metrics move only after a whole run of entries, and `applied` only between batches.
+        let applied = self.applied().max(self.metrics(|it| it.last_applied.next_index()));
+        self.metrics(|it| it.local_committed.next_index()).saturating_sub(applied)
     }
 }
 

@@ -11,6 +11,7 @@ use openraft::alias::{SnapshotMetaOf, SnapshotOf};
 use openraft::storage::{EntryResponder, RaftStateMachine};
 use openraft::{EntryPayload, RaftSnapshotBuilder};
 
+use super::intake::Filler;
 use super::position::{Assembler, join};
 use super::slice::Slice;
 use super::transfer::Received;
@@ -26,6 +27,7 @@ pub(super) type SnapshotData = Option<Received>;
 
 pub(super) struct Applier {
     core: Arc<Core>,
+    filler: Filler,
     assembler: Assembler,
     leadership: Option<Arc<Leadership>>,
     /// Leaderships up to this one were an earlier process's, whose memory is gone.
@@ -36,7 +38,7 @@ impl Applier {
     pub fn new(core: Arc<Core>) -> Self {
         let assembler = Assembler::new(core.committed.lock().0.clone());
         let inherited = core.log.vote().map(|vote| vote.leader_id);
-        Self { core, assembler, leadership: None, inherited }
+        Self { filler: Filler::new(core.log.clone()), core, assembler, leadership: None, inherited }
     }
 
     async fn apply_entry(&mut self, entry: Entry) -> io::Result<()> {
@@ -123,7 +125,11 @@ impl RaftStateMachine<Types> for Applier {
         let mut slice = Slice::default();
         while let Some((entry, responder)) = entries.try_next().await? {
             slice.give_way().await;
+            let entry = self.filler.fill(entry).await?;
             slice.add(entry_bytes(&entry));
+            if self.leadership.is_none() {
+                self.core.pace_intake(entry_bytes(&entry)).await;
+            }
             self.apply_entry(entry).await?;
             if let Some(responder) = responder {
                 responder.send(());

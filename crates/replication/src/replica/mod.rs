@@ -2,7 +2,8 @@
 //!
 //! - `leadership` tracks a leader's batches from sealing to their outcome, and `proposer` feeds
 //!   them to Raft.
-//! - `apply` takes committed entries, and `rebuild` undoes batches that proved lost.
+//! - `apply` takes committed entries, and `rebuild` undoes batches that proved lost. `intake`
+//!   bounds the memory of entries on their way.
 //! - `snapshot` saves the machine, and `transfer` sends a snapshot to a follower.
 //! - `client` and `answer` are the two ends of Raft's messages.
 //! - `watch` keeps the timers, and `members` hands over leadership and replaces replicas.
@@ -10,6 +11,7 @@
 mod answer;
 mod apply;
 mod client;
+mod intake;
 mod leadership;
 mod members;
 mod pace;
@@ -116,6 +118,7 @@ struct Core {
     committed: Mutex<(Position, Summary)>,
     snapshots: Snapshots,
     pace: Pace,
+    is_overfull: Box<dyn Fn() -> bool + Send + Sync>,
 }
 
 impl Replica {
@@ -136,6 +139,7 @@ impl Replica {
             id,
             env,
             log: log.clone(),
+            is_overfull: machine.overfull_test(),
             machine: Arc::new(tokio::sync::Mutex::new(Guarded {
                 machine,
                 leadership: None,

@@ -67,6 +67,7 @@ impl Replica {
     }
 
     async fn propose(&self, leadership: &Arc<Leadership>, fragment: Fragment) {
+        self.core.pace_intake(fragment.bytes.len()).await;
         let wal = &self.core.env.wal;
         if wal.queued_bytes() > MAX_UNSYNCED_BYTES {
             wal.sync().await;

@@ -4,6 +4,7 @@
 use std::io;
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::Bytes;
 use openraft::LogIdOptionExt;
@@ -29,6 +30,7 @@ impl Core {
             return Err(damaged(format!("group {group}'s snapshot is older than its log")));
         }
         if let Some(stored) = stored {
+            self.snapshots.has_leftovers.store(stored.snapshot.has_spared_chunks(), Relaxed);
             self.snapshots.set_current(stored);
         }
         self.rebuild(None, position).await

@@ -4,15 +4,15 @@
 //! only once that batch has committed.
 
 use std::io;
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use openraft::{Instant, LogIdOptionExt};
 use parking_lot::Mutex;
 use quorate_storage::{ChunkId, Manifest, Snapshot, SnapshotWriter, is_full};
-use tokio::sync::{OwnedMutexGuard, RwLock};
+use tokio::sync::{OwnedMutexGuard, RwLock, RwLockWriteGuard};
 
 use super::position::Position;
 use super::turn::Guarded;
@@ -26,8 +26,12 @@ pub(super) struct Snapshots {
     current: Mutex<Option<Stored>>,
     /// Held from a cut to its commit, and by a rebuild. It guards the next unused chunk id.
     pub writing: tokio::sync::Mutex<Option<ChunkId>>,
-    /// Read while the current snapshot is being sent, and written to replace it.
-    pub switch: RwLock<()>,
+    /// Written to replace the current snapshot, and read to lend it.
+    switch: RwLock<()>,
+    /// The snapshots that are being sent, whose chunks later ones must spare.
+    lent: Mutex<Vec<Weak<Snapshot>>>,
+    /// Whether chunks were spared for those, or for an earlier process.
+    pub has_leftovers: AtomicBool,
     /// Held from the first byte of a peer's snapshot until it is installed or dropped.
     pub receiving: Arc<tokio::sync::Mutex<()>>,
     /// Whether installing that snapshot waits for room on the disk.
@@ -55,6 +59,22 @@ impl Snapshots {
         *self.current.lock() = Some(stored);
     }
 
+    /// The current snapshot, whose chunks stay for as long as the caller keeps it, unless a peer's
+    /// is installed.
+    pub async fn lend(&self) -> Option<(Arc<Snapshot>, Position)> {
+        let _no_switch = self.switch.read().await;
+        let Stored { snapshot, position } = self.current()?;
+        let snapshot = Arc::new(snapshot);
+        self.lent.lock().push(Arc::downgrade(&snapshot));
+        Some((snapshot, position))
+    }
+
+    fn lent(&self) -> Vec<Arc<Snapshot>> {
+        let mut lent = self.lent.lock();
+        lent.retain(|snapshot| snapshot.strong_count() > 0);
+        lent.iter().filter_map(Weak::upgrade).collect()
+    }
+
     fn covers(&self, index: u64) -> bool {
         self.current.lock().as_ref().is_some_and(|it| it.position.log_id.next_index() > index)
     }
@@ -74,7 +94,7 @@ impl Replica {
         }
     }
 
-    /// Does nothing while a snapshot is being sent or received, or if the disk lacks room.
+    /// Does nothing while a snapshot is being received, or if the disk lacks room.
     pub async fn take_snapshot(&self) {
         match self.core.save().await {
             Ok(false) => return,
@@ -90,6 +110,12 @@ impl Replica {
             Err(error) => return self.core.fail(error),
         }
         self.core.reclaim().await;
+    }
+
+    /// Whether a snapshot would delete chunks that were kept for a transfer which has ended.
+    pub fn has_leftover_chunks(&self) -> bool {
+        let snapshots = &self.core.snapshots;
+        snapshots.has_leftovers.load(Relaxed) && snapshots.lent().is_empty()
     }
 
     /// The digest of the committed state, and how many entries that includes.
@@ -127,12 +153,15 @@ impl Core {
         }
         let uncommitted = guarded.leadership.clone().and_then(|leadership| {
             leadership.seal(&mut *guarded.machine);
-            leadership.on_last_commit()
+            Some((leadership.on_last_commit()?, leadership.last_sealed(), leadership))
         });
         let committed = self.committed.lock().0.clone();
         let result = self.env.workers.run(move || read(&mut guarded)).await;
         let position = match uncommitted {
-            Some(commit) => tokio::time::timeout(timing::HOLD, commit).await.ok()?.ok()?,
+            Some((mut commit, batch, leadership)) => {
+                leadership.settle(batch).await;
+                commit.try_recv().ok()?
+            }
             None => committed,
         };
         Some((position, result))
@@ -146,15 +175,11 @@ impl Core {
             return Ok(false);
         }
         let mut unused_id = snapshots.writing.lock().await;
-        let is_busy =
-            snapshots.receiving.try_lock().is_err() || snapshots.switch.try_write().is_err();
-        let current = snapshots.current();
-        let stored_log_id = current.as_ref().and_then(|stored| stored.position.log_id);
-        if is_busy || self.committed.lock().0.log_id <= stored_log_id {
+        if snapshots.receiving.try_lock().is_err() || self.committed.lock().0.log_id.is_none() {
             return Ok(false);
         }
 
-        let current = current.map(|stored| stored.snapshot);
+        let current = snapshots.current().map(|stored| stored.snapshot);
         let stored_below = current.as_ref().map_or(ChunkId::FIRST, |it| it.manifest().next_chunk);
         let first_id = unused_id.unwrap_or(stored_below);
         // An abandoned cut has used up its ids all the same.
@@ -169,19 +194,35 @@ impl Core {
         });
         let cut = cut.await;
         *unused_id = Some(*next_id.lock());
-        let Some((position, Cut { root, chunks, mut changed, next_chunk })) = cut else {
-            return Ok(false);
-        };
+        let Some((position, cut)) = cut else { return Ok(false) };
+        self.store(current, &position, cut).await.map(|()| true)
+    }
 
+    async fn store(
+        &self,
+        current: Option<Snapshot>,
+        position: &Position,
+        cut: Cut,
+    ) -> io::Result<()> {
+        let Cut { root, chunks, mut changed, next_chunk, is_in_use, on_stored } = cut;
         let mut writer = self.env.snapshots.extend(self.group, current);
         let write = move || {
             changed.try_for_each(|(id, bytes)| writer.put(id, bytes))?;
             writer.sync().map(|()| writer)
         };
-        let writer = self.env.workers.run(write).await?;
-        let position = wire::encode(&position).into();
+        let mut writer = self.env.workers.run(write).await?;
+        let position = wire::encode(position).into();
         let manifest = Manifest { position, root: root.into(), chunks, next_chunk };
-        self.commit(writer, manifest).await.1.map(|_| true)
+
+        let switch = self.snapshots.switch.write().await;
+        let lent = self.snapshots.lent();
+        let spares_for_peers = !lent.is_empty();
+        writer.spare(move |id| is_in_use(id) || lent.iter().any(|it| it.manifest().names(id)));
+        let snapshot = self.commit(writer, manifest, switch).await.1?.snapshot;
+        let has_leftovers = spares_for_peers && snapshot.has_spared_chunks();
+        self.snapshots.has_leftovers.store(has_leftovers, Relaxed);
+        self.env.workers.run(move || on_stored(&snapshot)).await;
+        Ok(())
     }
 
     /// Switches to a peer's snapshot. openraft has by now counted on it, so this waits for room.
@@ -191,12 +232,13 @@ impl Core {
         manifest: Manifest,
     ) -> io::Result<Position> {
         loop {
+            let switch = self.snapshots.switch.write().await;
             let committed;
-            (writer, committed) = self.commit(writer, manifest.clone()).await;
+            (writer, committed) = self.commit(writer, manifest.clone(), switch).await;
             let lacks_room = committed.as_ref().is_err_and(is_full);
             let lacked_room = self.snapshots.awaits_room.swap(lacks_room, Relaxed);
             if !lacks_room {
-                return committed;
+                return committed.map(|stored| stored.position);
             }
             if !lacked_room {
                 tracing::warn!(group = %self.group, "waiting for room to install a snapshot");
@@ -209,15 +251,12 @@ impl Core {
         &self,
         mut writer: SnapshotWriter,
         manifest: Manifest,
-    ) -> (SnapshotWriter, io::Result<Position>) {
-        let _no_senders = self.snapshots.switch.write().await;
+        _switch: RwLockWriteGuard<'_, ()>,
+    ) -> (SnapshotWriter, io::Result<Stored>) {
         let commit = move || (writer.commit(manifest), writer);
         let (committed, writer) = self.env.workers.run(commit).await;
-        let position = committed.and_then(Stored::new).map(|stored| {
-            self.snapshots.set_current(stored.clone());
-            stored.position
-        });
-        (writer, position)
+        let stored = committed.and_then(Stored::new);
+        (writer, stored.inspect(|stored| self.snapshots.set_current(stored.clone())))
     }
 
     /// Gives back the room of the chunks of a snapshot that could not be finished.

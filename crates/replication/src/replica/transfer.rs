@@ -4,11 +4,14 @@
 //! switches to them only when openraft says to install.
 
 use std::io;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use openraft::alias::SnapshotOf;
-use quorate_storage::{ChunkId, Manifest, Snapshot, SnapshotWriter, damaged, is_full};
+use quorate_storage::{
+    ChunkId, Manifest, Snapshot, SnapshotWriter, damaged, is_full, is_superseded,
+};
 use tokio::sync::OwnedMutexGuard;
 
 use super::position::Position;
@@ -44,11 +47,8 @@ impl Core {
         let is_wanted: Option<()> = within(STEP_TIMEOUT, link.call(&offer)).await?;
         is_wanted.ok_or_else(|| io::Error::other("the follower cannot take a snapshot now"))?;
 
-        // Only now, so that a dead follower never holds up this replica's own snapshots.
-        let _no_switch = self.snapshots.switch.read().await;
-        let stored = self.snapshots.current().filter(|stored| stored.position.log_id == log_id);
-        let snapshot =
-            stored.ok_or_else(|| io::Error::other("a newer snapshot is stored"))?.snapshot;
+        let lent = self.snapshots.lend().await.filter(|(_, position)| position.log_id == log_id);
+        let (snapshot, _) = lent.ok_or_else(|| io::Error::other("a newer snapshot is stored"))?;
         tracing::info!(group = %self.group, node = %to.node, "sending a snapshot");
 
         let mut source =
@@ -59,7 +59,7 @@ impl Core {
                 self.env.workers.run(move || source.read().map(|parts| (source, parts))).await;
             let parts;
             (source, parts) = read.inspect_err(|error| {
-                if !is_full(error) {
+                if !is_full(error) && !is_superseded(error) {
                     self.fail(error);
                 }
             })?;
@@ -121,7 +121,7 @@ impl Replica {
 }
 
 struct Source {
-    snapshot: Snapshot,
+    snapshot: Arc<Snapshot>,
     /// What is left of the manifest or of the chunk before `next`.
     rest: Bytes,
     next: usize,

@@ -25,6 +25,9 @@ use crate::piece::StoredId;
 /// Reads the chunks of a group's snapshots, on any thread.
 pub trait Source: Send + Sync {
     fn read(&self, id: u64) -> io::Result<Vec<u8>>;
+
+    /// Hears that a block which was asked for could not be read, or was damaged.
+    fn report(&self, error: &io::Error);
 }
 
 /// A full block of a stream. Its length and checksum are always at hand; its bytes may not be.
@@ -88,7 +91,7 @@ impl Sealed {
         if let Some(bytes) = self.resident() {
             return Ok(bytes);
         }
-        let bytes: Arc<[u8]> = self.read()?.into();
+        let bytes: Arc<[u8]> = self.read().inspect_err(|error| self.source().report(error))?.into();
         if let Some(shelf) = self.shelf.get() {
             shelf.cache.put(&mut self.residence.lock().ticket, bytes.clone());
         }
@@ -107,9 +110,13 @@ impl Sealed {
             || self.shelf.get().is_some_and(|shelf| shelf.cache.holds(residence.ticket))
     }
 
+    fn source(&self) -> &dyn Source {
+        &**self.source.get().expect("a block holds its bytes until they are stored")
+    }
+
     /// Reads the stored copy, and checks it.
     pub(crate) fn read(&self) -> io::Result<Vec<u8>> {
-        let source = self.source.get().expect("a block holds its bytes until they are stored");
+        let source = self.source();
         let bytes = read_run(&mut |id| source.read(id), self.stored_id.get(), self.len)?;
         ensure(xxh3_64(&bytes) == self.checksum, "a block does not match its checksum")?;
         Ok(bytes)
