@@ -72,15 +72,10 @@ impl Options {
         Ok(options)
     }
 
-    fn deadline(&self, ttl: &[u8], now: UnixMillis) -> Result<Option<UnixMillis>, CommandError> {
+    fn deadline(&self, ttl: i64, now: UnixMillis) -> Result<Option<UnixMillis>, CommandError> {
         let form = if self.is_absolute { TimeForm::UnixMillis } else { TimeForm::Millis };
-        match crate::args::integer(ttl, "value")? {
-            ..0 => Err(PayloadError::Ttl.into()),
-            0 => Ok(None),
-            ttl => {
-                Ok(Some(form.deadline(ttl, now).ok_or(CommandError::InvalidExpireTime("restore"))?))
-            }
-        }
+        let deadline = || form.deadline(ttl, now).ok_or(CommandError::InvalidExpireTime("restore"));
+        (ttl != 0).then(deadline).transpose()
     }
 }
 
@@ -91,8 +86,12 @@ fn restore(view: &mut View, mut args: Args, reply: &mut Reply) -> Outcome {
     if old_kind.is_some() && !options.replace {
         return Err(PayloadError::BusyKey.into());
     }
-    let deadline = options.deadline(ttl, view.now())?;
+    let ttl = crate::args::integer(ttl, "value")?;
+    if ttl < 0 {
+        return Err(PayloadError::Ttl.into());
+    }
     let decoded = decode::value(view, payload, args.budget())?;
+    let deadline = options.deadline(ttl, view.now())?;
 
     if deadline.is_some_and(|deadline| deadline <= view.now()) {
         super::key::delete(view, key);
