@@ -15,7 +15,8 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use tokio::sync::watch;
 
-use crate::{Settings, World};
+use crate::planner::first_groups;
+use crate::{Operation, Placement, Settings, World};
 
 /// The group that replicates the catalog. Slot groups count from one.
 pub const CATALOG: GroupId = GroupId(0);
@@ -31,28 +32,10 @@ pub struct Addresses {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Member {
     pub addresses: Addresses,
+    /// Nodes that may fail together share one.
+    pub zone: Option<String>,
     /// The incarnation that founded the cluster, if this node was there.
     pub founder: Option<u32>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Placement {
-    /// The slots that the group should have, as first and last. Its own log says which it has.
-    pub slots: Vec<(Slot, Slot)>,
-    /// Those that it began with, if it is as old as the cluster.
-    pub first_slots: Option<(Slot, Slot)>,
-    /// The first one leads when it can.
-    pub nodes: Vec<NodeId>,
-}
-
-impl Placement {
-    pub(crate) fn covers(&self, slot: Slot) -> bool {
-        self.slots.iter().any(|(first, last)| (*first..=*last).contains(&slot))
-    }
-
-    pub fn slot_set(&self) -> SlotSet {
-        SlotSet::try_from(self.slots.clone()).expect("a placement's ranges are in order")
-    }
 }
 
 /// Named values that commands keep for the whole cluster, such as settings.
@@ -70,41 +53,51 @@ pub struct Catalog {
     pub members: BTreeMap<NodeId, Member>,
     pub groups: BTreeMap<GroupId, Placement>,
     pub entries: Entries,
+    /// How many replicas each group has, if there are that many nodes.
+    pub copies: usize,
+    /// A rebalance stays near this many slot groups, if that is more than one for each node.
+    pub(crate) wanted_groups: usize,
+    /// No id is ever used twice.
+    pub(crate) next_node: NodeId,
+    pub(crate) next_group: GroupId,
+    pub is_balancing_paused: bool,
+    /// The latest ones, oldest first. Only the last can be running.
+    pub(crate) operations: Vec<Operation>,
 }
 
 impl Catalog {
-    /// Splits the slots evenly, and puts each group on neighbouring nodes.
+    /// Splits the slots evenly, and spreads each group across zones.
     pub(crate) fn found(founders: Vec<Member>, settings: &Settings, world: &dyn World) -> Self {
         let members: BTreeMap<_, _> = (1..).map(NodeId).zip(founders).collect();
-        let nodes_from = |first| {
-            let count = settings.replicas.min(members.len());
-            members.keys().copied().cycle().skip(first).take(count).collect()
-        };
         let count = settings.groups.map_or(members.len(), usize::from);
+        let zones = members.iter().map(|(node, member)| (*node, member.zone.clone())).collect();
+        let founder = |node| {
+            let incarnation = members[&node].founder.expect("it is a founder");
+            ReplicaId { node, incarnation, seat: 0 }
+        };
         let slot = |index: usize| Slot::new(index as u16).expect("it is below the slot count");
-        let mut groups = BTreeMap::from([(
-            CATALOG,
-            Placement { slots: Vec::new(), first_slots: None, nodes: nodes_from(0) },
-        )]);
-        for index in 0..count {
-            let (start, end) = (index * Slot::COUNT / count, (index + 1) * Slot::COUNT / count);
-            let slots = (slot(start), slot(end - 1));
-            let placement = Placement {
-                slots: vec![slots],
-                first_slots: Some(slots),
-                nodes: nodes_from(index),
-            };
-            groups.insert(GroupId(index as u32 + 1), placement);
-        }
-        let (cluster, hash_seed) = (ClusterId(world.random()), world.random());
+        let place = |(group, nodes): (GroupId, Vec<NodeId>)| {
+            let slots = (group.0 as usize).checked_sub(1).map(|index| {
+                (slot(index * Slot::COUNT / count), slot((index + 1) * Slot::COUNT / count - 1))
+            });
+            (group, Placement::first(nodes.into_iter().map(founder).collect(), slots))
+        };
+        let groups =
+            first_groups(count, &zones, settings.replicas).into_iter().map(place).collect();
         Self {
-            cluster,
+            cluster: ClusterId(world.random()),
             version: 1,
             slots_version: 1,
-            hash_seed,
+            hash_seed: world.random(),
+            next_node: NodeId(members.len() as u32 + 1),
+            next_group: GroupId(count as u32 + 1),
             members,
             groups,
             entries: Entries::new(),
+            copies: settings.replicas,
+            wanted_groups: settings.groups.map_or(1, usize::from),
+            is_balancing_paused: false,
+            operations: Vec::new(),
         }
     }
 
@@ -119,13 +112,20 @@ impl Catalog {
         members.find(|(_, member)| member.addresses.client == client_address).map(|(id, _)| *id)
     }
 
-    /// Records a member's addresses, and gives whether they are new. With no `node`, the member is
-    /// found by address, or added.
-    pub(crate) fn register(&mut self, node: Option<NodeId>, addresses: Addresses) -> bool {
-        let unused = NodeId(self.members.last_key_value().map_or(1, |(last, _)| last.0 + 1));
-        let node = node.or(self.member_at(&addresses.client)).unwrap_or(unused);
+    pub(crate) fn was_removed(&self, node: NodeId) -> bool {
+        node < self.next_node && !self.members.contains_key(&node)
+    }
+
+    /// Records a member's addresses and zone, and gives whether they are new. With no `node`, the
+    /// member is found by address, or added.
+    pub(crate) fn register(&mut self, node: Option<NodeId>, member: Member) -> bool {
+        let node = node.or(self.member_at(&member.addresses.client)).unwrap_or(self.next_node);
+        if self.was_removed(node) {
+            return false;
+        }
+        self.next_node = self.next_node.max(NodeId(node.0 + 1));
         let member =
-            Member { addresses, founder: self.members.get(&node).and_then(|it| it.founder) };
+            Member { founder: self.members.get(&node).and_then(|it| it.founder), ..member };
         self.members.insert(node, member.clone()) != Some(member)
     }
 
@@ -139,18 +139,31 @@ impl Catalog {
         wanted.is_some_and(|wanted| slots.iter().all(|slot| wanted.contains(slot)))
     }
 
-    pub(crate) fn groups_on(&self, node: NodeId) -> impl Iterator<Item = (GroupId, &Placement)> {
-        let hosted =
-            self.groups.iter().filter(move |(_, placement)| placement.nodes.contains(&node));
-        hosted.map(|(group, placement)| (*group, placement))
+    /// Has `slots` go to `group`.
+    pub(crate) fn assign(&mut self, group: GroupId, slots: &SlotSet) {
+        for (id, placement) in &mut self.groups {
+            let mut wanted = placement.slot_set();
+            for slot in slots.iter() {
+                _ = if *id == group { wanted.insert(slot) } else { wanted.remove(slot) };
+            }
+            placement.slots = wanted.ranges();
+            placement.is_unused &= *id != group;
+        }
     }
 
-    /// The replicas that a group began with.
-    pub(crate) fn founders(&self, group: GroupId) -> Vec<ReplicaId> {
-        let founder = |node: &NodeId| {
-            Some(ReplicaId { node: *node, incarnation: self.members[node].founder? })
-        };
-        self.groups[&group].nodes.iter().filter_map(founder).collect()
+    /// The groups that `node` has a replica of, each with its seat.
+    pub(crate) fn seats_of(&self, node: NodeId) -> impl Iterator<Item = (GroupId, u32)> {
+        self.groups.iter().filter_map(move |(group, it)| Some((*group, *it.seats.get(&node)?)))
+    }
+
+    /// Whether any group should be on `node`.
+    pub(crate) fn is_in_use(&self, node: NodeId) -> bool {
+        self.groups.values().any(|placement| placement.nodes.contains(&node))
+    }
+
+    /// Whether `group` exists, and may have data.
+    pub(crate) fn depends_on(&self, group: GroupId) -> bool {
+        self.groups.get(&group).is_some_and(|placement| !placement.is_unused)
     }
 }
 

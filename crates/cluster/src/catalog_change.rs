@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::catalog::CatalogMachine;
 use crate::message::{CATALOG_TIMEOUT, Description, Request};
-use crate::{Addresses, CATALOG, Catalog, Entries, Node};
+use crate::{CATALOG, Catalog, Entries, Member, Node};
 
 /// What became of a request to replace the catalog's entries.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -55,19 +55,19 @@ impl Node {
         }
     }
 
-    /// Adds a member, or changes its addresses. Gives `None` if it may not have happened.
+    /// Adds a member, or changes its addresses or zone. Gives `None` if it may not have happened.
     pub(crate) async fn register(
         &self,
         node: Option<NodeId>,
-        addresses: Addresses,
+        member: Member,
         may_forward: bool,
     ) -> Option<Catalog> {
         let Some(turn) = self.catalog_turn().await else {
             let leader = self.live_leader(CATALOG).filter(|_| may_forward)?;
-            let request = Request::Register { node, addresses, may_forward: false };
+            let request = Request::Register { node, member, may_forward: false };
             return self.ask(leader, &request, CATALOG_TIMEOUT).await.ok()?;
         };
-        let (_, outcome) = self.change_catalog(turn, |it| it.register(node, addresses)).await;
+        let (_, outcome) = self.change_catalog(turn, |it| it.register(node, member)).await;
         self.catalog.get().filter(|_| outcome == Outcome::Committed).as_deref().cloned()
     }
 
@@ -78,12 +78,12 @@ impl Node {
         }
     }
 
-    async fn catalog_turn(&self) -> Option<Turn> {
+    pub(crate) async fn catalog_turn(&self) -> Option<Turn> {
         self.replica(CATALOG)?.turn().await
     }
 
     /// Gives whether `change` made one, and what became of the catalog that it saw or made.
-    async fn change_catalog(
+    pub(crate) async fn change_catalog(
         &self,
         mut turn: Turn,
         change: impl FnOnce(&mut Catalog) -> bool,
@@ -99,7 +99,7 @@ impl Node {
     }
 
     /// A node that misses this learns of the new version through gossip.
-    async fn spread_catalog(&self) {
+    pub(crate) async fn spread_catalog(&self) {
         let Some(catalog) = self.catalog.get() else { return };
         let offer = Request::Offer(catalog.clone());
         let live = catalog.members.keys().filter(|node| self.gossip.live(**node).is_some());

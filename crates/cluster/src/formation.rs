@@ -55,16 +55,17 @@ impl Node {
         through: &Description,
         incarnation: u32,
     ) -> Option<(NodeId, Catalog)> {
-        let addresses = self.settings.addresses.clone();
+        let member = self.settings.member();
         let founder =
             catalog.members.iter().find(|(_, member)| member.founder == Some(incarnation));
-        if let Some(node) = founder.map(|(node, _)| *node).or(catalog.member_at(&addresses.client))
+        if let Some(node) =
+            founder.map(|(node, _)| *node).or(catalog.member_at(&member.addresses.client))
         {
             return Some((node, catalog.clone()));
         }
-        let request = Request::Register { node: None, addresses, may_forward: true }.encode();
+        let request = Request::Register { node: None, member, may_forward: true }.encode();
         let answer =
-            self.peers.call_address(&through.addresses.peer, request, CATALOG_TIMEOUT).await;
+            self.peers.call_address(&through.member.addresses.peer, request, CATALOG_TIMEOUT).await;
         let catalog = wire::decode::<Option<Catalog>>(&answer.ok()?).ok()??;
         Some((catalog.member_at(&self.settings.addresses.client)?, catalog))
     }
@@ -76,13 +77,10 @@ impl Node {
     ) -> Option<(NodeId, Catalog)> {
         let founders = match &self.settings.seeds {
             Seeds::Join(_) => return None,
-            Seeds::Alone => vec![Member {
-                addresses: self.settings.addresses.clone(),
-                founder: Some(incarnation),
-            }],
+            Seeds::Alone => vec![Member { founder: Some(incarnation), ..self.settings.member() }],
             Seeds::Bootstrap(_) => {
-                answers.sort_by(|a, b| a.addresses.client.cmp(&b.addresses.client));
-                answers.dedup_by(|a, b| a.addresses == b.addresses);
+                answers.sort_by(|a, b| a.member.addresses.client.cmp(&b.member.addresses.client));
+                answers.dedup_by(|a, b| a.member == b.member);
                 let candidacies: Vec<_> =
                     answers.iter().map(|it| it.candidacy.clone()).collect::<Option<_>>()?;
                 let partners: BTreeSet<_> = candidacies.iter().map(|it| it.incarnation).collect();
@@ -92,8 +90,8 @@ impl Node {
                     return None;
                 }
                 let founder = |(answer, candidacy): (Description, Candidacy)| Member {
-                    addresses: answer.addresses,
                     founder: Some(candidacy.incarnation),
+                    ..answer.member
                 };
                 answers.into_iter().zip(candidacies).map(founder).collect()
             }
@@ -149,13 +147,24 @@ impl Node {
                 };
                 let served: BTreeSet<_> =
                     answers.iter().flatten().filter(is_ours).flat_map(|it| &it.serving).collect();
-                if catalog.groups_on(node).all(|(group, _)| served.contains(&group)) {
+                let mut groups = catalog.seats_of(node).map(|(group, _)| group);
+                if groups.all(|group| served.contains(&group) || !catalog.depends_on(group)) {
                     return;
                 }
                 sleep(POLL).await;
             }
         };
         !others.is_empty() && timeout(RECOVERY_WAIT, wait).await.is_ok()
+    }
+
+    /// Finds members through this node's seeds, in case they and it have all moved at once.
+    pub(crate) async fn look_for_members(&self, catalog: &Catalog) {
+        for answer in self.describe_all(self.settings.seeds.addresses()).await.iter().flatten() {
+            let is_ours = answer.catalog.as_ref().is_some_and(|it| it.cluster == catalog.cluster);
+            if let Some(node) = answer.node.filter(|_| is_ours) {
+                self.peers.set_address(node, &answer.member.addresses.peer);
+            }
+        }
     }
 
     async fn describe_all(&self, client_addresses: &[String]) -> Vec<io::Result<Description>> {

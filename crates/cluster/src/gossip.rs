@@ -30,12 +30,20 @@ pub(crate) struct Status {
     claims_checksum: u32,
     /// The versions at which groups were settled while it led them.
     settled: BTreeMap<GroupId, u64>,
+    /// `None` until it can host replicas.
+    pub incarnation: Option<u32>,
     pub addresses: Addresses,
     pub is_leaving: bool,
     pub is_disk_full: bool,
     pub is_reserve_spent: bool,
     pub replicas: BTreeMap<GroupId, ReplicaStatus>,
     pub holdings: Holdings,
+}
+
+impl Status {
+    pub fn may_lead(&self) -> bool {
+        !self.is_leaving && !self.is_disk_full
+    }
 }
 
 pub(crate) struct Heard {
@@ -93,6 +101,8 @@ impl Node {
         let mut partners = BTreeSet::new();
         loop {
             let catalog = catalogs.borrow_and_update().clone();
+            let exists = |group: &GroupId| catalog.iter().any(|it| it.groups.contains_key(group));
+            self.gossip.settled.lock().retain(|group, _| exists(group));
             for (&node, member) in catalog.iter().flat_map(|catalog| &catalog.members) {
                 if self.gossip.live(node).is_none() {
                     self.peers.set_address(node, &member.addresses.peer);
@@ -115,7 +125,7 @@ impl Node {
     async fn talk_to(self: Arc<Self>, node: NodeId) {
         let mut changes = self.changes.subscribe();
         let mut was_reachable = None;
-        loop {
+        while !self.was_removed(node) {
             changes.mark_unchanged();
             let request = Request::Exchange(self.status());
             let answer = self.ask::<Status>(node, &request, SILENCE).await;
@@ -141,6 +151,21 @@ impl Node {
             }
             _ = timeout(INTERVAL, changes.changed()).await;
         }
+        self.gossip.heard().remove(&node);
+    }
+
+    fn was_removed(&self, node: NodeId) -> bool {
+        self.catalog.get().is_some_and(|catalog| catalog.was_removed(node))
+    }
+
+    /// The status of this node, or of another that is reachable.
+    pub(crate) fn status_of(&self, node: NodeId) -> Option<Status> {
+        if Some(node) == self.id() { Some(self.status()) } else { self.gossip.live(node) }
+    }
+
+    /// Whether `node` is reachable, has started, and is not stopping.
+    pub(crate) fn is_up(&self, node: NodeId) -> bool {
+        self.status_of(node).is_some_and(|it| it.incarnation.is_some() && !it.is_leaving)
     }
 
     pub(crate) fn exchange(&self, from: NodeId, status: Status) -> Status {
@@ -168,6 +193,9 @@ impl Node {
     }
 
     fn hear(&self, node: NodeId, status: Status) {
+        if self.was_removed(node) {
+            return;
+        }
         self.peers.set_address(node, &status.addresses.peer);
         let mut heard = self.gossip.heard();
         let old = heard.get(&node);
@@ -191,6 +219,7 @@ impl Node {
             catalog_version: self.catalog_version(),
             claims_checksum: self.owners.lock().checksum,
             settled: self.gossip.settled.lock().clone(),
+            incarnation: self.hosted.get().map(|hosted| hosted.incarnation),
             addresses: self.settings.addresses.clone(),
             is_leaving: self.is_leaving(),
             is_disk_full: self.is_disk_full(),

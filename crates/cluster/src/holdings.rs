@@ -10,6 +10,8 @@ use crate::Node;
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Holdings {
     pub limit_bytes: Option<u64>,
+    /// The limit that is set for all nodes, which then takes the place of their own.
+    pub shared_limit_bytes: Option<u64>,
     /// The memory of each slot group that the node hosts.
     pub group_bytes: BTreeMap<GroupId, u64>,
 }

@@ -14,9 +14,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::gossip::Status;
 use crate::moves::{Answer, Step, Wave};
+use crate::operations::Call;
 use crate::owners::Claims;
 use crate::relay::Parcel;
-use crate::{Addresses, Catalog, Entries, Node};
+use crate::{Catalog, Entries, Member, Node};
 
 /// For a call that changes or carries the catalog.
 pub(crate) const CATALOG_TIMEOUT: Duration = Duration::from_secs(3);
@@ -28,7 +29,7 @@ pub(crate) enum Request {
     /// Answered with the other side's [`Status`].
     Exchange(Status),
     /// Adds a member, or changes its addresses. Answered with the catalog once that has committed.
-    Register { node: Option<NodeId>, addresses: Addresses, may_forward: bool },
+    Register { node: Option<NodeId>, member: Member, may_forward: bool },
     /// Replaces the entries of that version of the catalog. Answered with a [`Replaced`](crate::Replaced).
     ReplaceEntries { version: u64, entries: Entries },
     /// Answered once the other side has a catalog at least as new as this one.
@@ -39,6 +40,12 @@ pub(crate) enum Request {
     Move(Wave, Step),
     /// Published messages. Answered with nothing once they are taken.
     Relay(Parcel),
+    /// For the catalog's leader. Answered with nothing, or a [`Refusal`](crate::Refusal).
+    Call(Call),
+    /// For the group's leader. Answered with the size of each slot.
+    Weigh(GroupId),
+    /// Has the group's leader hand over to that node.
+    GiveWay(GroupId, NodeId),
 }
 
 impl Request {
@@ -50,7 +57,8 @@ impl Request {
 /// What a node tells anyone who knows the cluster secret.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Description {
-    pub addresses: Addresses,
+    pub node: Option<NodeId>,
+    pub member: Member,
     pub candidacy: Option<Candidacy>,
     pub catalog: Option<Arc<Catalog>>,
     /// The groups that it serves as their leader.
@@ -78,17 +86,18 @@ impl Node {
     fn describe(&self) -> Description {
         let serving = self.replicas().filter(|replica| replica.serving().is_some());
         Description {
-            addresses: self.settings.addresses.clone(),
+            node: self.id(),
+            member: self.settings.member(),
             candidacy: self.candidacy.lock().clone(),
             catalog: self.catalog.get(),
-            serving: serving.map(Replica::group).collect(),
+            serving: serving.map(|replica| replica.group()).collect(),
         }
     }
 }
 
 impl PeerService for Node {
     fn replica(&self, group: GroupId) -> Option<Replica> {
-        Node::replica(self, group).cloned()
+        Node::replica(self, group)
     }
 
     fn call(&self, member: Option<NodeId>, request: Bytes) -> BoxFuture<'_, io::Result<Bytes>> {
@@ -98,10 +107,10 @@ impl PeerService for Node {
                 (Request::Exchange(status), Some(member)) => {
                     wire::encode(&self.exchange(member, status))
                 }
-                (Request::Register { node, addresses, may_forward }, _)
+                (Request::Register { node, member: newcomer, may_forward }, _)
                     if node.is_none() || member.is_some() =>
                 {
-                    wire::encode(&self.register(node, addresses, may_forward).await)
+                    wire::encode(&self.register(node, newcomer, may_forward).await)
                 }
                 (Request::ReplaceEntries { version, entries }, Some(_)) => {
                     wire::encode(&self.replace_entries_here(version, entries).await)
@@ -121,6 +130,12 @@ impl PeerService for Node {
                 }
                 (Request::Relay(parcel), Some(member)) => {
                     self.relay.receive(member, parcel).await;
+                    wire::encode(&())
+                }
+                (Request::Call(call), Some(_)) => wire::encode(&self.answer_call(call).await),
+                (Request::Weigh(group), Some(_)) => wire::encode(&self.weigh(group).await),
+                (Request::GiveWay(group, to), Some(_)) => {
+                    self.give_way(group, to).await;
                     wire::encode(&())
                 }
                 _ => return Err(io::Error::other("the caller is not a member of this cluster")),

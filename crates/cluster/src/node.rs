@@ -7,10 +7,11 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 use quorate_replication::{Environment, Listener, NodeId, Peers, Replica};
 use quorate_storage::{Failure, GroupId};
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 
 use crate::catalog::KnownCatalog;
 use crate::gossip::Gossip;
+use crate::hosting::Hosted;
 use crate::message::Candidacy;
 use crate::owners::Owners;
 use crate::relay::Relay;
@@ -23,11 +24,14 @@ pub struct Node {
     pub settings: Settings,
     pub interest: Arc<Interest>,
     pub blocks: Blocks,
+    /// Gives each slot's requests a second, in the whole cluster.
+    pub request_rates: OnceLock<Box<dyn Fn() -> Vec<f64> + Send + Sync>>,
     pub(crate) peers: Arc<Peers>,
     pub(crate) id: OnceLock<NodeId>,
     pub(crate) catalog: KnownCatalog,
     pub(crate) candidacy: Mutex<Option<Candidacy>>,
     pub(crate) hosted: OnceLock<Hosted>,
+    pub(crate) replicas: watch::Sender<BTreeMap<GroupId, Replica>>,
     pub(crate) gossip: Gossip,
     pub(crate) owners: Mutex<Owners>,
     pub(crate) relay: Relay,
@@ -35,11 +39,7 @@ pub struct Node {
     pub(crate) changes: watch::Sender<()>,
     pub(crate) failure: Failure,
     pub(crate) is_leaving: AtomicBool,
-}
-
-pub(crate) struct Hosted {
-    pub env: Arc<Environment>,
-    pub replicas: BTreeMap<GroupId, Replica>,
+    pub(crate) farewell: Notify,
 }
 
 impl Node {
@@ -65,6 +65,9 @@ impl Node {
             candidacy: Mutex::new(None),
             owners: Mutex::default(),
             hosted: OnceLock::new(),
+            replicas: watch::Sender::default(),
+            request_rates: OnceLock::new(),
+            farewell: Notify::new(),
             changes: watch::Sender::new(()),
             failure,
             is_leaving: AtomicBool::new(false),
@@ -90,15 +93,6 @@ impl Node {
     /// The log, snapshots and counters that the replicas share, once they are open.
     pub fn environment(&self) -> Option<&Environment> {
         self.hosted.get().map(|hosted| &*hosted.env)
-    }
-
-    pub fn replica(&self, group: GroupId) -> Option<&Replica> {
-        self.hosted.get()?.replicas.get(&group)
-    }
-
-    /// This node's replicas, the catalog's included, in the order of their groups.
-    pub fn replicas(&self) -> impl Iterator<Item = &Replica> {
-        self.hosted.get().into_iter().flat_map(|hosted| hosted.replicas.values())
     }
 
     pub fn is_disk_full(&self) -> bool {

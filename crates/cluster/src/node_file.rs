@@ -1,9 +1,10 @@
 //! The file `node`: who this data directory is, and the cluster as it was last known.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 
 use quorate_replication::{NodeId, wire};
-use quorate_storage::{Disk, FORMAT_VERSION, add_checksum, damaged, strip_checksum};
+use quorate_storage::{Disk, FORMAT_VERSION, GroupId, add_checksum, damaged, strip_checksum};
 use serde::{Deserialize, Serialize};
 
 use crate::Catalog;
@@ -18,7 +19,7 @@ pub(crate) struct NodeFile {
     pub membership: Option<Membership>,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Membership {
     pub node: NodeId,
     pub catalog: Catalog,
@@ -27,6 +28,10 @@ pub(crate) struct Membership {
     /// Whether the log and the snapshot store were made for this incarnation. Once it is set,
     /// their absence is damage.
     pub has_storage: bool,
+    /// The groups that are stored here, each with the seat that its data belongs to.
+    pub seats: BTreeMap<GroupId, u32>,
+    /// The groups whose data has yet to be erased.
+    pub discarded: BTreeSet<GroupId>,
 }
 
 impl NodeFile {

@@ -7,7 +7,7 @@ use quorate_keyspace::UnixMillis;
 use quorate_replication::{Network, ReadMode};
 use quorate_storage::{Disk, WalOptions, Workers};
 
-use crate::Addresses;
+use crate::{Addresses, Member};
 
 /// The machine, real or simulated.
 #[derive(Clone)]
@@ -66,7 +66,11 @@ impl Seeds {
 pub struct Settings {
     /// Where others reach this node.
     pub addresses: Addresses,
+    pub zone: Option<String>,
     pub seeds: Seeds,
+    /// The replicas of a node that is down for this long are rebuilt elsewhere. The setting of the
+    /// catalog's leader counts.
+    pub rebuild_after: Option<Duration>,
     /// How many slot groups a new cluster has. The default is one for each founder.
     pub groups: Option<u16>,
     /// How many replicas each group of a new cluster has, if it has that many nodes.
@@ -86,11 +90,14 @@ impl Settings {
     pub const DEFAULT_LOG_BUDGET_BYTES: u64 = 128 << 20;
     pub const DEFAULT_STREAM_CACHE_BYTES: u64 = 256_000_000;
     pub const DEFAULT_REPLICAS: usize = 3;
+    pub const DEFAULT_REBUILD_AFTER: Duration = Duration::from_secs(600);
 
     pub fn new(addresses: Addresses, seeds: Seeds) -> Self {
         Self {
             addresses,
+            zone: None,
             seeds,
+            rebuild_after: Some(Self::DEFAULT_REBUILD_AFTER),
             groups: None,
             replicas: Self::DEFAULT_REPLICAS,
             cluster_secret: String::new(),
@@ -99,6 +106,10 @@ impl Settings {
             stream_cache_bytes: Self::DEFAULT_STREAM_CACHE_BYTES,
             fragment_bytes: 256 << 10,
         }
+    }
+
+    pub(crate) fn member(&self) -> Member {
+        Member { addresses: self.addresses.clone(), zone: self.zone.clone(), founder: None }
     }
 
     pub(crate) fn wal_options(&self) -> WalOptions {

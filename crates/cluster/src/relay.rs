@@ -215,11 +215,11 @@ impl Node {
             };
             self.relay.progress.notify_waiters();
             let Some(parcel) = parcel else { return };
-            has_failed = !self.hand_over(node, parcel).await;
+            has_failed = !self.deliver_parcel(node, parcel).await;
         }
     }
 
-    async fn hand_over(&self, node: NodeId, parcel: Parcel) -> bool {
+    async fn deliver_parcel(&self, node: NodeId, parcel: Parcel) -> bool {
         let (request, deadline) = (Request::Relay(parcel), Instant::now() + PATIENCE);
         while let Err(error) = self.ask::<()>(node, &request, CALL_TIMEOUT).await {
             if Instant::now() >= deadline {

@@ -10,8 +10,8 @@ use tokio::sync::watch;
 use crate::gossip::Status;
 use crate::{Addresses, CATALOG, Node, Placement};
 
-pub enum Route<'a> {
-    Here(&'a Replica),
+pub enum Route {
+    Here(Replica),
     /// The client address of the leader.
     Elsewhere(String),
     /// No leader is known to serve. Ask again after [`Node::news`].
@@ -28,6 +28,7 @@ pub struct MemberView {
     pub id: NodeId,
     pub name: String,
     pub addresses: Addresses,
+    pub zone: Option<String>,
     pub is_reachable: bool,
 }
 
@@ -46,19 +47,20 @@ pub struct GroupView {
 }
 
 impl Node {
-    pub fn route(&self, slot: Slot) -> Route<'_> {
+    pub fn route(&self, slot: Slot) -> Route {
         self.group_of(slot).map_or(Route::Unknown, |group| self.route_group(group))
     }
 
     /// The slot groups that this node serves, or `None` while it may be about to lead another.
-    pub fn led_groups(&self) -> Option<Vec<&Replica>> {
+    pub fn led_groups(&self) -> Option<Vec<Replica>> {
         let mut led = Vec::new();
-        self.hosted.get()?;
+        let catalog = self.hosted.get().and(self.catalog.get())?;
         for replica in self.replicas().filter(|replica| replica.group() != CATALOG) {
             match self.route_group(replica.group()) {
                 Route::Here(replica) => led.push(replica),
                 Route::Elsewhere(_) => {}
-                Route::Unknown => return None,
+                Route::Unknown if catalog.depends_on(replica.group()) => return None,
+                Route::Unknown => {}
             }
         }
         Some(led)
@@ -86,15 +88,22 @@ impl Node {
         hit == 0 || 2 * hit < replica.voters().len()
     }
 
-    /// Whether every group serves, and this node's replicas count towards their majorities.
+    /// Whether every group serves, and this node's replicas count towards their majorities,
+    /// unless an operation is moving them.
     pub fn is_ready(&self) -> bool {
         let Some(catalog) = self.catalog.get().filter(|_| self.hosted.get().is_some()) else {
             return false;
         };
-        let mut statuses = self.replicas().map(Replica::status);
+        let has_seat = |it: &Replica| {
+            let placement = catalog.groups.get(&it.group()).filter(|it| it.has_its_members);
+            placement.is_some_and(|placement| placement.nodes.contains(&it.id().node))
+        };
+        let mut statuses = self.replicas().filter(has_seat).map(|replica| replica.status());
+        let mut groups = catalog.groups.keys().filter(|group| catalog.depends_on(**group));
         !self.is_leaving()
+            && self.id().is_some_and(|me| !catalog.was_removed(me))
             && statuses.all(|status| status.is_voter && status.is_caught_up)
-            && catalog.groups.keys().all(|group| self.live_leader(*group).is_some())
+            && groups.all(|group| self.live_leader(*group).is_some())
     }
 
     /// `None` until the node belongs to a cluster.
@@ -105,9 +114,18 @@ impl Node {
             let live = heard.or_else(|| (id == me).then(|| self.settings.addresses.clone()));
             let is_reachable = live.is_some();
             let addresses = live.unwrap_or_else(|| member.addresses.clone());
-            MemberView { id, name: catalog.name(id), addresses, is_reachable }
+            MemberView {
+                id,
+                name: catalog.name(id),
+                addresses,
+                zone: member.zone.clone(),
+                is_reachable,
+            }
         };
-        let members: Vec<_> = catalog.members.iter().map(member).collect();
+        // Clients expect a node to list itself, even in the moments after its removal.
+        let removed = catalog.was_removed(me).then(|| self.settings.member());
+        let members = catalog.members.iter().chain(removed.as_ref().map(|it| (&me, it)));
+        let members: Vec<_> = members.map(member).collect();
         let owned = self.owned_slots(&catalog);
         let group = |(&id, placement): (&GroupId, &Placement)| {
             let latest = self.latest_leadership(id);
@@ -127,7 +145,7 @@ impl Node {
         Some(ClusterView { members, groups })
     }
 
-    fn route_group(&self, group: GroupId) -> Route<'_> {
+    fn route_group(&self, group: GroupId) -> Route {
         if let Some(replica) = self.replica(group).filter(|replica| replica.serving().is_some()) {
             return Route::Here(replica);
         }

@@ -8,13 +8,12 @@ use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
 
-use quorate_replication::{ClusterId, Environment, Identity, Machine, NodeId, Replica, ReplicaId};
-use quorate_storage::{SnapshotStore, Wal, is_damage, is_full};
+use quorate_replication::{ClusterId, Environment, Identity, NodeId, Replica};
+use quorate_storage::{GroupId, SnapshotStore, Wal, is_damage};
 
-use crate::catalog::CatalogMachine;
-use crate::node::Hosted;
+use crate::hosting::Hosted;
 use crate::node_file::{Membership, NodeFile};
-use crate::{CATALOG, Catalog, Node, SlotGroup};
+use crate::{Catalog, Node};
 
 /// Why a data directory cannot be used.
 #[derive(Debug, thiserror::Error)]
@@ -28,6 +27,8 @@ pub enum StartError {
          and then this one, or put back a good copy of the directory"
     )]
     NoHealthyPeers { cause: String },
+    #[error("it is that of node {0}, which was removed from its cluster; empty it to join again")]
+    Removed(NodeId),
     #[error(transparent)]
     Io(#[from] io::Error),
 }
@@ -43,7 +44,7 @@ impl Node {
         self.candidacy.lock().take();
         tokio::spawn(self.clone().gossip());
 
-        let hosted = match self.open(incarnation, &mut membership).await {
+        let (hosted, replicas) = match self.open(incarnation, &mut membership).await {
             Err(damage) if is_damage(&damage) && membership.has_storage => {
                 incarnation = self.start_afresh(&mut membership, &damage).await?;
                 self.open(incarnation, &mut membership).await?
@@ -52,10 +53,11 @@ impl Node {
         };
         tracing::info!(cluster = %membership.catalog.cluster, node = %membership.node, "started");
         let hosted = self.hosted.get_or_init(|| hosted);
-        hosted.replicas.values().for_each(Replica::run);
+        replicas.values().for_each(Replica::run);
+        self.replicas.send_replace(replicas);
         self.changes.send_replace(());
         self.start_upkeep(hosted);
-        tokio::spawn(self.clone().store_catalogs(incarnation, membership));
+        tokio::spawn(self.clone().follow_catalog(membership));
         Ok(())
     }
 
@@ -64,6 +66,11 @@ impl Node {
         let disk = self.platform.disk.clone();
         let incarnation = match self.platform.workers.run(move || NodeFile::read(&*disk)).await {
             Ok(Some(NodeFile { incarnation, membership: Some(membership) })) => {
+                if membership.catalog.was_removed(membership.node)
+                    && membership.discarded.is_empty()
+                {
+                    return Err(StartError::Removed(membership.node));
+                }
                 self.check_same_cluster(&membership).await?;
                 return Ok((incarnation, membership));
             }
@@ -97,6 +104,8 @@ impl Node {
     fn new_membership(&self, node: NodeId, catalog: Catalog) -> Membership {
         Membership {
             node,
+            seats: catalog.seats_of(node).collect(),
+            discarded: Default::default(),
             catalog,
             seeds: self.settings.seeds.addresses().to_vec(),
             has_storage: false,
@@ -120,7 +129,11 @@ impl Node {
         Ok(incarnation)
     }
 
-    async fn open(&self, incarnation: u32, membership: &mut Membership) -> io::Result<Hosted> {
+    async fn open(
+        &self,
+        incarnation: u32,
+        membership: &mut Membership,
+    ) -> io::Result<(Hosted, BTreeMap<GroupId, Replica>)> {
         let (disk, workers) = (self.platform.disk.clone(), self.platform.workers.clone());
         let (options, exists) = (self.settings.wal_options(), membership.has_storage);
         let open = move || {
@@ -148,44 +161,12 @@ impl Node {
             failure: self.failure.clone(),
             counters: Default::default(),
         });
-        let (id, catalog) = (ReplicaId { node: membership.node, incarnation }, &membership.catalog);
-        let mut replicas = BTreeMap::new();
-        for (group, placement) in catalog.groups_on(id.node) {
-            let machine: Box<dyn Machine> = match group {
-                CATALOG => Box::new(CatalogMachine::new(self.catalog.clone())),
-                _ => Box::new(SlotGroup::new(
-                    catalog.hash_seed,
-                    Vec::from_iter(placement.first_slots).try_into().unwrap_or_default(),
-                    self.interest.clone(),
-                    self.blocks.open(group),
-                )),
-            };
-            let founders = catalog.founders(group);
-            let replica = Replica::open(group, id, &founders, machine, env.clone()).await?;
-            replicas.insert(group, replica);
-        }
-        Ok(Hosted { env, replicas })
+        let hosted = Hosted { env, incarnation };
+        let replicas = self.open_replicas(&hosted, membership).await?;
+        Ok((hosted, replicas))
     }
 
-    /// Keeps the node file's catalog up to date.
-    async fn store_catalogs(self: Arc<Self>, incarnation: u32, mut membership: Membership) {
-        let mut catalogs = self.catalog.0.subscribe();
-        loop {
-            let latest = catalogs.borrow_and_update().clone();
-            if let Some(catalog) = latest.filter(|it| it.version > membership.catalog.version) {
-                membership.catalog = Catalog::clone(&catalog);
-                // On a full disk the old one will do, since peers bring the node up to date.
-                if let Err(error) = self.write_node_file(incarnation, Some(&membership)).await
-                    && !is_full(&error)
-                {
-                    self.failure.report(format!("cannot write the node file: {error}"));
-                }
-            }
-            catalogs.changed().await.expect("the sender is in `self`");
-        }
-    }
-
-    async fn write_node_file(
+    pub(crate) async fn write_node_file(
         &self,
         incarnation: u32,
         membership: Option<&Membership>,

@@ -1,23 +1,21 @@
-//! A node's background work: the log's size, expiry, and keeping each group's members whole.
+//! A node's background work: the log's size, expiry, and its entry in the catalog.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use quorate_replication::{Replica, ReplicaId};
+use quorate_replication::Replica;
 use quorate_storage::Wal;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::sleep;
 
-use crate::node::Hosted;
-use crate::{CATALOG, Node, SlotGroup};
+use crate::hosting::Hosted;
+use crate::{CATALOG, Member, Node, SlotGroup};
 
 pub(crate) const TICK: Duration = Duration::from_millis(100);
 /// A follower that is catching up may hold the log at this many times its budget, plus the size of
 /// the data. Past that a snapshot is the cheaper way.
 const FOLLOWER_ALLOWANCE: u64 = 4;
 const FREEING_INTERVAL: Duration = Duration::from_secs(1);
-/// A new group's other founders give its first choice of leader this long to begin.
-const FOUNDING_WAIT: Duration = Duration::from_secs(2);
+const SEARCH_INTERVAL: Duration = Duration::from_millis(500);
 
 impl Node {
     pub(crate) fn start_upkeep(self: &Arc<Self>, hosted: &Hosted) {
@@ -28,13 +26,17 @@ impl Node {
         tokio::spawn(self.clone().free_deleted_data());
         tokio::spawn(self.clone().store_blocks());
         tokio::spawn(self.clone().register_addresses());
-        for replica in hosted.replicas.values() {
-            tokio::spawn(self.clone().keep_members(replica.clone()));
-            tokio::spawn(self.clone().balance(replica.clone()));
-            if replica.group() != CATALOG {
-                tokio::spawn(self.clone().expire_keys(replica.clone()));
-                tokio::spawn(self.clone().move_slots(replica.clone()));
-            }
+        tokio::spawn(self.clone().drive_operations());
+        let node = self.clone();
+        tokio::spawn(async move { node.for_each_replica(|it| node.look_after(&it)).await });
+    }
+
+    fn look_after(self: &Arc<Self>, replica: &Replica) {
+        replica.spawn(self.clone().keep_members(replica.clone()));
+        replica.spawn(self.clone().balance(replica.clone()));
+        if replica.group() != CATALOG {
+            replica.spawn(self.clone().expire_keys(replica.clone()));
+            replica.spawn(self.clone().move_slots(replica.clone()));
         }
     }
 
@@ -62,7 +64,7 @@ impl Node {
     async fn bound_log(self: Arc<Self>, wal: Wal) {
         loop {
             sleep(TICK).await;
-            let summaries = || self.replicas().map(Replica::summary);
+            let summaries = || self.replicas().map(|replica| replica.summary());
             let changed_bytes: u64 = summaries().map(|summary| summary.changed_bytes).sum();
             let data_bytes = self.data_bytes();
             let budget = self.settings.log_budget_bytes + changed_bytes / 2;
@@ -114,54 +116,17 @@ impl Node {
         }
     }
 
-    /// Starts a new group, and then, while leading it, replaces replicas that lost their data.
-    async fn keep_members(self: Arc<Self>, replica: Replica) {
-        let catalog = self.catalog.get().expect("a node with replicas has a catalog");
-        let group = replica.group();
-        self.let_first_founder_begin(&replica, &catalog.founders(group)).await;
-        replica.allow_elections().await;
-        loop {
-            sleep(TICK).await;
-            if replica.serving().is_none() {
-                continue;
-            }
-            let voters = replica.voters();
-            let wanted = catalog.groups[&group].nodes.iter().filter_map(|node| {
-                let current = self
-                    .gossip
-                    .live(*node)
-                    .and_then(|status| Some(status.replicas.get(&group)?.id));
-                current.or(voters.iter().copied().find(|voter| voter.node == *node))
-            });
-            replica.steer_members(&wanted.collect::<BTreeSet<_>>()).await;
-        }
-    }
-
-    async fn let_first_founder_begin(&self, replica: &Replica, founders: &[ReplicaId]) {
-        let is_up = |founder: &&ReplicaId| {
-            **founder == replica.id()
-                || self.gossip.live(founder.node).is_some_and(|it| !it.replicas.is_empty())
-        };
-        let deadline = Instant::now() + FOUNDING_WAIT;
-        let mut news = self.news();
-        while Instant::now() < deadline && !replica.has_voted() {
-            if founders[0] == replica.id()
-                && founders.iter().filter(is_up).count() == founders.len()
-            {
-                break;
-            }
-            _ = timeout(TICK, news.changed()).await;
-        }
-    }
-
-    /// Tells the catalog if this node has moved.
+    /// Tells the catalog if this node has moved, or is in another zone.
     async fn register_addresses(self: Arc<Self>) {
-        let addresses = &self.settings.addresses;
-        let is_recorded =
-            || Some(self.catalog.get()?.members.get(&self.id()?)?.addresses == *addresses);
-        while is_recorded() == Some(false) {
-            self.register(self.id(), addresses.clone(), true).await;
-            sleep(TICK).await;
+        let member = self.settings.member();
+        while let Some(catalog) = self.catalog.get()
+            && let Some(recorded) = self.id().and_then(|me| catalog.members.get(&me))
+            && (Member { founder: None, ..recorded.clone() }) != member
+        {
+            if self.register(self.id(), member.clone(), true).await.is_none() {
+                self.look_for_members(&catalog).await;
+            }
+            sleep(SEARCH_INTERVAL).await;
         }
     }
 }

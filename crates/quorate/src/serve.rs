@@ -45,6 +45,7 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
     };
     tokio::select! {
         failed = serve => return failed,
+        () = node.removal() => tracing::info!("stopping: this node was removed from the cluster"),
         () = stop => tracing::info!("stopping"),
     }
     server.stop().await;

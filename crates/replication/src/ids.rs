@@ -32,18 +32,20 @@ pub struct Identity {
     pub node: NodeId,
 }
 
-/// A Raft id. A node that loses its data draws a new incarnation, and so is a new replica.
+/// A Raft id. A node that loses its data draws a new incarnation, and one that returns to a group
+/// gets a new seat. Either makes it a new replica.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
 )]
 pub struct ReplicaId {
     pub node: NodeId,
     pub incarnation: u32,
+    pub seat: u32,
 }
 
 impl fmt::Display for ReplicaId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{:x}", self.node, self.incarnation)
+        write!(f, "{}.{:x}.{}", self.node, self.incarnation, self.seat)
     }
 }
 

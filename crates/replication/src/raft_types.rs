@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use openraft::raft::responder::Responder;
-use openraft::{AsyncRuntime, EmptyNode, SnapshotPolicy, TokioRuntime, alias};
+use openraft::{AsyncRuntime, SnapshotPolicy, TokioRuntime, alias};
 use rand::SeedableRng;
 use rand::rngs::SmallRng;
 use serde::{Deserialize, Serialize};
@@ -17,11 +17,13 @@ openraft::declare_raft_types!(
         D = Fragment,
         R = (),
         NodeId = ReplicaId,
-        Node = EmptyNode,
+        Node = MembersVersion,
         Responder<T> = Callback<T>,
         AsyncRuntime = Seeded,
 );
 
+/// Each member carries the latest version of the wanted members that any leader has acted on.
+pub(crate) type MembersVersion = u32;
 pub(crate) type Entry = alias::EntryOf<Types>;
 pub(crate) type LogId = alias::LogIdOf<Types>;
 pub(crate) type Vote = alias::VoteOf<Types>;

@@ -11,18 +11,17 @@ use crate::Server;
 
 impl Server {
     pub(crate) async fn follow_feeds(self: Arc<Self>) {
-        let mut news = self.node.news();
-        while self.node.environment().is_none() {
-            _ = news.changed().await;
-        }
-        for replica in self.node.replicas().filter(|replica| replica.group() != CATALOG) {
-            tokio::spawn(self.clone().follow_feed(replica.clone()));
-        }
+        let follow = |replica: Replica| {
+            if replica.group() != CATALOG {
+                tokio::spawn(self.clone().follow_feed(replica));
+            }
+        };
+        self.node.for_each_replica(follow).await;
     }
 
     async fn follow_feed(self: Arc<Self>, replica: Replica) {
         let (group, mut news) = (replica.group(), self.node.news());
-        loop {
+        while !replica.is_stopped() {
             let Some(mut turn) = replica.turn().await else {
                 _ = news.changed().await;
                 continue;

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use quorate_commands::{Client, Host, Statistics, Topology, TopologyNode};
-use quorate_replication::Replica;
 
 use crate::Server;
 
@@ -34,7 +33,8 @@ impl Host for Server {
                     .collect(),
             }
         });
-        let ok = view.groups.iter().all(|group| group.has_majority && group.term > 0);
+        let mut groups = view.groups.iter().filter(|group| !group.slots.is_empty());
+        let ok = groups.all(|group| group.has_majority && group.term > 0);
         Topology { nodes: nodes.collect(), ok }
     }
 
@@ -77,8 +77,9 @@ impl Host for Server {
     fn synced_copies(&self) -> usize {
         self.node
             .replicas()
-            .map(Replica::voters)
-            .map(|voters| voters.len() / 2 + 1)
+            .map(|replica| replica.voters().len())
+            .filter(|voters| *voters > 0)
+            .map(|voters| voters / 2 + 1)
             .min()
             .unwrap_or(1)
     }

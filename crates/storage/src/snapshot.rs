@@ -115,6 +115,15 @@ impl SnapshotStore {
         self.writer(group, current, 1)
     }
 
+    /// Deletes the group's snapshot. No writer of the group may be under way.
+    pub fn remove(&self, group: GroupId) -> io::Result<()> {
+        let [first, last] = [0, u64::MAX].map(|lineage| Place { group, lineage }.key(ChunkId(0)));
+        let changes = vec![Change::Delete(manifest_key(group)), Change::DeleteRange(first..last)];
+        let removed =
+            self.count_failure(self.store.write(changes).and_then(|()| self.store.sync()));
+        removed.and(self.reclaim())
+    }
+
     /// Gives back the room of deleted chunks, and lets writes work again after a full disk.
     pub fn reclaim(&self) -> io::Result<()> {
         self.store.reclaim()

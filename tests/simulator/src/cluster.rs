@@ -179,7 +179,7 @@ impl Cluster {
     }
 
     fn replicas(&self) -> Vec<Replica> {
-        let of_host = |host: &Host| host.inspect(|it| it.replicas().cloned().collect::<Vec<_>>());
+        let of_host = |host: &Host| host.inspect(|it| it.replicas().collect::<Vec<_>>());
         self.hosts.iter().filter_map(of_host).flatten().collect()
     }
 
@@ -236,7 +236,7 @@ impl Cluster {
     }
 
     fn describe(&self) -> String {
-        let replica = |it: &Replica| {
+        let replica = |it: Replica| {
             let voters: Vec<_> = it.voters().iter().map(ToString::to_string).collect();
             let ReplicaStatus { id, leadership, is_serving, is_caught_up, .. } = it.status();
             let (group, applied) = (it.group(), it.applied());

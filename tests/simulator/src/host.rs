@@ -189,7 +189,7 @@ impl Host {
         F: Future<Output: Send> + Send + 'static,
     {
         let Some(Running { node, process, .. }) = &mut self.running else { return Vec::new() };
-        node.replicas().map(|replica| process.spawn(task(replica.clone()))).collect()
+        node.replicas().map(|replica| process.spawn(task(replica))).collect()
     }
 
     /// What the running process has counted, under the names that the tally uses.

@@ -27,7 +27,7 @@ use std::io;
 
 use anyhow::{Context, Result, bail, ensure};
 use quorate_cluster::Node;
-use quorate_replication::{ReadMode, Replica};
+use quorate_replication::ReadMode;
 use quorate_storage::GroupId;
 
 use crate::client::{Connection, Frame};
@@ -133,7 +133,7 @@ impl Stage {
             ["wait", duration_ms] => cluster.run_for(duration_ms.parse()?)?,
             ["await", node, "vote"] => {
                 let host = host(node)?;
-                let has_voted = |node: &Node| node.replica(GROUP).is_some_and(Replica::has_voted);
+                let has_voted = |node: &Node| node.replica(GROUP).is_some_and(|it| it.has_voted());
                 cluster.run_until("a vote", |it| it.host(host).inspect(has_voted) == Some(true))?;
             }
             ["await", node, "exit"] => _ = await_exit(cluster, host(node)?)?,

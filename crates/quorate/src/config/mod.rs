@@ -6,6 +6,7 @@ mod memory;
 use std::net::SocketAddr;
 use std::num::{NonZeroU8, NonZeroUsize};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail, ensure};
 use bytesize::ByteSize;
@@ -24,6 +25,7 @@ pub const ADMIN_PORT_OFFSET: u16 = 1000;
 pub const PEER_PORT_OFFSET: u16 = 10_000;
 /// Every group costs each of its nodes heartbeats, connections and a table of slots.
 const MAX_GROUPS: u16 = 256;
+const MAX_ZONE_BYTES: usize = 64;
 const MIN_LOG_BUDGET: ByteSize = ByteSize::mib(1);
 const MAX_LOG_BUDGET: ByteSize = ByteSize::tib(1);
 const MIN_STREAM_CACHE: ByteSize = ByteSize::mib(1);
@@ -54,6 +56,9 @@ pub struct Flags {
     /// How much data the node may hold, such as 4GiB [default: under half of its memory]
     #[arg(long, value_name = "SIZE")]
     max_memory: Option<ByteSize>,
+    /// Nodes that may fail together share a zone, and a group's replicas are spread over zones
+    #[arg(long, value_name = "NAME")]
+    zone: Option<String>,
     /// Listen beyond loopback without a password and a cluster secret
     #[arg(long)]
     insecure: bool,
@@ -76,6 +81,8 @@ struct File {
     join: Option<Address>,
     groups: Option<u16>,
     replicas: Option<NonZeroU8>,
+    zone: Option<String>,
+    rebuild_after_seconds: Option<u64>,
     insecure: bool,
     #[serde(deserialize_with = "secret")]
     password: Option<String>,
@@ -138,6 +145,7 @@ impl File {
         Self {
             dir: flags.dir.or(self.dir),
             listen: flags.listen.or(self.listen),
+            zone: flags.zone.or(self.zone),
             groups: flags.groups.or(self.groups),
             max_memory: flags.max_memory.or(self.max_memory),
             insecure: flags.insecure || self.insecure,
@@ -186,6 +194,10 @@ impl File {
 
         let defaults = Settings::new(addresses, seeds);
         let node = Settings {
+            zone: self.zone,
+            rebuild_after: self.rebuild_after_seconds.map_or(defaults.rebuild_after, |seconds| {
+                (seconds > 0).then(|| Duration::from_secs(seconds))
+            }),
             groups: self.groups,
             replicas: self.replicas.map_or(defaults.replicas, |count| count.get().into()),
             cluster_secret: self.cluster_secret.unwrap_or_default(),
@@ -216,6 +228,8 @@ impl File {
             (1..=MAX_GROUPS).contains(&groups),
             "groups: {groups} is not from 1 to {MAX_GROUPS}"
         );
+        let is_fit = |zone: &String| (1..=MAX_ZONE_BYTES).contains(&zone.len());
+        ensure!(self.zone.iter().all(is_fit), "zone: it must have 1 to {MAX_ZONE_BYTES} bytes");
         let budget = self.log_budget.unwrap_or(MIN_LOG_BUDGET);
         ensure!(
             (MIN_LOG_BUDGET..=MAX_LOG_BUDGET).contains(&budget),

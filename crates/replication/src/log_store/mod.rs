@@ -53,6 +53,7 @@ struct Memory {
     cache_bytes: usize,
     /// Entries before this index were cached at the last call of `age`.
     aged_below: u64,
+    is_closed: bool,
 }
 
 impl Memory {
@@ -113,6 +114,11 @@ impl LogStore {
         self.memory.lock().purged
     }
 
+    /// Frees the cache, and fails all later reads: another replica may take this one's place.
+    pub fn close(&self) {
+        *self.memory.lock() = Memory { is_closed: true, ..Memory::default() };
+    }
+
     /// Drops from the cache what was already there at the last call.
     pub fn age(&self) {
         let mut memory = self.memory.lock();
@@ -130,6 +136,9 @@ impl LogStore {
         loop {
             if let Some(entries) = self.memory.lock().cached(range.clone(), READ_BYTES) {
                 return Ok(entries);
+            }
+            if self.memory.lock().is_closed {
+                return Err(io::Error::other("the replica has stopped"));
             }
             let held = self.wal.range(self.group);
             let wanted = range.start.max(held.start)..range.end.min(held.end);

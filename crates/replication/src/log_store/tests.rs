@@ -23,7 +23,7 @@ async fn passes_the_openraft_suite() {
 
 impl From<u64> for ReplicaId {
     fn from(node: u64) -> Self {
-        Self { node: NodeId(node as u32), incarnation: 0 }
+        Self { node: NodeId(node as u32), ..Self::default() }
     }
 }
 

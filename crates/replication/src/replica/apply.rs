@@ -10,6 +10,7 @@ use futures::{Stream, TryStreamExt};
 use openraft::alias::{SnapshotMetaOf, SnapshotOf};
 use openraft::storage::{EntryResponder, RaftStateMachine};
 use openraft::{EntryPayload, RaftSnapshotBuilder};
+use tokio::sync::OwnedMutexGuard;
 
 use super::intake::Filler;
 use super::position::{Assembler, join};
@@ -32,13 +33,16 @@ pub(super) struct Applier {
     leadership: Option<Arc<Leadership>>,
     /// Leaderships up to this one were an earlier process's, whose memory is gone.
     inherited: Option<LeadershipId>,
+    _applying: OwnedMutexGuard<()>,
 }
 
 impl Applier {
     pub fn new(core: Arc<Core>) -> Self {
         let assembler = Assembler::new(core.committed.lock().0.clone());
         let inherited = core.log.vote().map(|vote| vote.leader_id);
-        Self { filler: Filler::new(core.log.clone()), core, assembler, leadership: None, inherited }
+        let _applying = core.applying.clone().try_lock_owned().expect("there is one applier");
+        let filler = Filler::new(core.log.clone());
+        Self { filler, core, assembler, leadership: None, inherited, _applying }
     }
 
     async fn apply_entry(&mut self, entry: Entry) -> io::Result<()> {
@@ -101,7 +105,7 @@ impl Applier {
 }
 
 impl Core {
-    fn end_leadership(&self, leadership: &Leadership, rest: Outcome) -> super::Progress {
+    pub(super) fn end_leadership(&self, leadership: &Leadership, rest: Outcome) -> super::Progress {
         self.leadership.send_replace(None);
         let progress = leadership.end(rest);
         self.announce();

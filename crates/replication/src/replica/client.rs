@@ -15,7 +15,7 @@ use openraft::raft::{
     AppendEntriesRequest, AppendResult, SnapshotResponse, TransferLeaderRequest,
     TransferLeaderResponse, VoteRequest, VoteResponse,
 };
-use openraft::{EmptyNode, RaftNetworkFactory, RaftNetworkV2};
+use openraft::{RaftNetworkFactory, RaftNetworkV2};
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, Sleep, sleep, sleep_until};
 
@@ -26,7 +26,7 @@ use super::slice::Slice;
 use crate::ReplicaId;
 use crate::peer::link::Link;
 use crate::peer::message::{Appended, ReplicaRequest, Request};
-use crate::raft_types::{Types, Vote};
+use crate::raft_types::{MembersVersion, Types, Vote};
 
 const HEARTBEAT_TIMEOUT: Duration = Duration::from_millis(400);
 /// For calls that wait for the other side's disk.
@@ -51,11 +51,11 @@ pub(super) struct Client {
 impl RaftNetworkFactory<Types> for Clients {
     type Network = Client;
 
-    async fn new_client(&mut self, target: ReplicaId, _: &EmptyNode) -> Client {
+    async fn new_client(&mut self, target: ReplicaId, _: &MembersVersion) -> Client {
         Client { core: self.0.clone(), target, sends_heartbeats: false }
     }
 
-    async fn new_heartbeat_client(&mut self, target: ReplicaId, _: &EmptyNode) -> Client {
+    async fn new_heartbeat_client(&mut self, target: ReplicaId, _: &MembersVersion) -> Client {
         Client { core: self.0.clone(), target, sends_heartbeats: true }
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use openraft::{ChangeMembers, EmptyNode, Instant, LogIdOptionExt, ServerState};
+use openraft::{ChangeMembers, Instant, LogIdOptionExt, ServerState};
 use tokio::time::timeout;
 
 use super::leadership::Pause;
@@ -92,35 +92,44 @@ impl Replica {
         leadership.settle(last).await.outcome(last)
     }
 
-    /// Takes one step towards having exactly `wanted` as voters, if this replica leads.
+    /// Takes one step towards having exactly `wanted` as voters, if this replica leads. Gives
+    /// whether the group has committed to that.
     ///
-    /// A new replica catches up as a learner before it votes. A joint change that an earlier
-    /// leader left is finished.
-    pub async fn steer_members(&self, wanted: &BTreeSet<ReplicaId>) {
+    /// A new replica catches up as a learner before it votes, and a joint change that an earlier
+    /// leader left is finished. The leader stays a voter, so it has to hand over before it can go.
+    /// `version` goes into the log first, and from then on no leader acts on an older one.
+    pub async fn steer_members(&self, wanted: &BTreeSet<ReplicaId>, version: u32) -> bool {
         let (members, is_committed) = self.metrics(|metrics| {
             let members = metrics.membership_config.clone();
             let is_committed = members.log_id().next_index() <= metrics.last_applied.next_index();
             (members, is_committed)
         });
-        if self.serving().is_none() || !is_committed {
-            return;
+        let (members, leadership) = (members.membership(), self.serving());
+        let logged = members.nodes().map(|(_, version)| *version).max();
+        let is_ours = self.metrics(|it| it.last_applied.map(|id| id.leader_id))
+            == leadership.as_ref().map(|it| it.id());
+        if leadership.is_none() || !is_ours || !is_committed || logged > Some(version) {
+            return false;
         }
-        let members = members.membership();
+        let next: BTreeSet<_> = wanted.iter().copied().chain([self.id()]).collect();
         let learners: BTreeSet<_> = members.non_write_voter_ids().collect();
-        let unwanted: BTreeSet<_> = learners.difference(wanted).copied().collect();
-        let missing = wanted.iter().find(|id| members.get_node(id).is_none());
-        let change = match members.get_joint_config().as_slice() {
-            [_, target] => ChangeMembers::ReplaceAllVoters(target.clone()),
+        let unwanted: BTreeSet<_> = learners.difference(&next).copied().collect();
+        let missing = next.iter().find(|id| members.get_node(id).is_none());
+        let in_step = next.iter().filter(|id| **id == self.id() || self.is_in_step(**id)).count();
+        let is_safe = 2 * in_step > next.len() && learners.iter().all(|id| self.is_in_step(*id));
+        let change = match (members.get_joint_config().as_slice(), missing) {
+            ([_, target], _) => ChangeMembers::ReplaceAllVoters(target.clone()),
+            _ if logged < Some(version) => {
+                ChangeMembers::SetNodes(members.nodes().map(|(id, _)| (*id, version)).collect())
+            }
             _ if !unwanted.is_empty() => ChangeMembers::RemoveNodes(unwanted),
-            _ if missing.is_some() => {
-                ChangeMembers::AddNodes(missing.map(|id| (*id, EmptyNode {})).into_iter().collect())
-            }
-            [voters] if voters != wanted && learners.iter().all(|id| self.is_in_step(*id)) => {
-                ChangeMembers::ReplaceAllVoters(wanted.clone())
-            }
-            _ => return,
+            (_, Some(missing)) => ChangeMembers::AddNodes([(*missing, version)].into()),
+            ([voters], _) if *voters == next => return voters == wanted,
+            _ if is_safe => ChangeMembers::ReplaceAllVoters(next),
+            _ => return false,
         };
         tracing::info!(group = %self.group(), ?change, "changing members");
         _ = timeout(CHANGE_TIMEOUT, self.raft.change_membership(change, false)).await;
+        false
     }
 }

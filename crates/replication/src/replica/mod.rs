@@ -7,6 +7,7 @@
 //! - `snapshot` saves the machine, and `transfer` sends a snapshot to a follower.
 //! - `client` and `answer` are the two ends of Raft's messages.
 //! - `watch` keeps the timers, and `members` hands over leadership and replaces replicas.
+//! - `stop` ends a replica that is no longer a member.
 
 mod answer;
 mod apply;
@@ -20,6 +21,7 @@ mod proposer;
 mod rebuild;
 mod slice;
 mod snapshot;
+mod stop;
 mod transfer;
 mod turn;
 mod watch;
@@ -118,6 +120,9 @@ struct Core {
     committed: Mutex<(Position, Summary)>,
     snapshots: Snapshots,
     pace: Pace,
+    is_stopped: Sender<bool>,
+    /// Held for as long as openraft may apply entries.
+    applying: Arc<tokio::sync::Mutex<()>>,
     is_overfull: Box<dyn Fn() -> bool + Send + Sync>,
 }
 
@@ -149,6 +154,8 @@ impl Replica {
             committed: Mutex::default(),
             snapshots: Snapshots::default(),
             pace: Pace::default(),
+            is_stopped: Sender::new(false),
+            applying: Arc::default(),
         });
         core.load().await?;
         let config = raft_types::config().validate().expect("the fixed settings are valid");
@@ -159,8 +166,8 @@ impl Replica {
 
     pub fn run(&self) {
         self.raft.run();
-        tokio::spawn(self.clone().propose_batches());
-        tokio::spawn(self.clone().watch());
+        self.spawn(self.clone().propose_batches());
+        self.spawn(self.clone().watch());
     }
 
     pub fn group(&self) -> GroupId {
@@ -229,7 +236,9 @@ impl Replica {
 
 impl Core {
     fn fail(&self, error: impl std::fmt::Display) {
-        self.env.failure.report(format!("group {} stopped: {error}", self.group));
+        if !*self.is_stopped.borrow() {
+            self.env.failure.report(format!("group {} stopped: {error}", self.group));
+        }
     }
 
     fn announce(&self) {

@@ -85,7 +85,8 @@ impl Replica {
     pub(super) async fn receive_snapshot(&self, vote: Vote, mut link: Link) -> io::Result<()> {
         let core = &self.core;
         let receiving = core.snapshots.receiving.clone().try_lock_owned().ok();
-        let Some(receiving) = receiving.filter(|_| !core.env.wal.is_full()) else {
+        let Some(receiving) = receiving.filter(|_| !core.env.wal.is_full() && !self.is_stopped())
+        else {
             return link.writer.send(&None::<()>).await;
         };
         drop(core.snapshots.writing.lock().await);

@@ -70,12 +70,13 @@ impl Work {
         &self,
         server: &Arc<Server>,
         desk: &mut Desk,
-        replicas: &[&Replica],
+        replicas: &[Replica],
     ) -> Result<Option<Attempt>, CommandError> {
         let (first, mut whole) = (desk.reply.len(), Attempt::default());
         for replica in replicas {
             let second = desk.reply.len();
-            let Some(part) = self.run_on_all(server, desk, &[replica]).await? else {
+            let Some(part) = self.run_on_all(server, desk, std::slice::from_ref(replica)).await?
+            else {
                 return Ok(None);
             };
             whole.verdicts.extend(part.verdicts);
@@ -92,7 +93,7 @@ impl Work {
         &self,
         server: &Arc<Server>,
         desk: &mut Desk,
-        replicas: &[&Replica],
+        replicas: &[Replica],
     ) -> Result<Option<Attempt>, CommandError> {
         let Some(mut turns) = wait_for_turn(server, take_all(replicas)).await? else {
             return Ok(None);
@@ -113,14 +114,14 @@ impl Work {
         }
         self.fits(room)?;
 
-        let owned = replicas.iter().copied().cloned().collect();
+        let owned = replicas.to_vec();
         let mut running = Running::begin(self.clone(), server, desk, owned, turns, room);
         let is_done = running.advance(desk, true);
         let ended = desk.work(server, !is_done, move |desk| running.complete(desk)).await;
 
         let may_write = self.may_write();
         let has_written = may_write && ended.iter().any(|(_, effect)| effect.changed_data);
-        let judge = |(replica, (mut turn, effect)): (&&Replica, (Turn, _))| {
+        let judge = |(replica, (mut turn, effect)): (&Replica, (Turn, _))| {
             Claim::new(replica, &mut turn).judge_alone(effect, may_write)
         };
         let verdicts: Vec<_> = replicas.iter().zip(ended).map(judge).collect();
@@ -129,7 +130,7 @@ impl Work {
 }
 
 /// Never waits for one group while holding another, which would spread a slow command's stall.
-async fn take_all(replicas: &[&Replica]) -> Option<Vec<Turn>> {
+async fn take_all(replicas: &[Replica]) -> Option<Vec<Turn>> {
     let mut awaited: Option<(usize, Turn)> = None;
     'attempts: loop {
         let mut turns = Vec::new();

@@ -22,7 +22,7 @@ use crate::host::split_address;
 const BUSY_POLL: Duration = Duration::from_millis(50);
 
 /// The group of `slot`, if it serves here. Fails if it serves elsewhere.
-fn route(server: &Server, slot: Slot) -> Result<Option<&Replica>, CommandError> {
+fn route(server: &Server, slot: Slot) -> Result<Option<Replica>, CommandError> {
     match server.node.route(slot) {
         Route::Here(replica) => Ok(Some(replica)),
         Route::Unknown => Ok(None),
@@ -84,10 +84,10 @@ impl<'a> Pass<'a> {
                 continue;
             }
             let claim = known.unwrap_or_else(|| {
-                claims.push(Claim::new(replica, &mut turn));
+                claims.push(Claim::new(&replica, &mut turn));
                 claims.len() - 1
             });
-            let room = may_write.then(|| self.server.make_room(replica, &mut turn));
+            let room = may_write.then(|| self.server.make_room(&replica, &mut turn));
             let caller = self.desk.caller(self.server);
             return Ok(Seat { turn, claim, caller, room, taken_at: Instant::now() });
         }
@@ -105,7 +105,7 @@ impl<'a> Pass<'a> {
     }
 
     #[inline]
-    async fn take_turn(&mut self, slot: Slot) -> Result<(&'a Replica, Turn), Stop> {
+    async fn take_turn(&mut self, slot: Slot) -> Result<(Replica, Turn), Stop> {
         let server: &'a Server = self.server;
         let mut news = None;
         loop {

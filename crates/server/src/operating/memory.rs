@@ -129,7 +129,7 @@ impl Server {
 
     /// This node's limit, and its replicas as they have committed.
     pub(super) fn holdings(&self, config: &Config) -> Holdings {
-        let size = |replica: &Replica| {
+        let size = |replica: Replica| {
             let Summary { keys, expiring_keys, bytes, .. } = replica.summary();
             let stats = Stats { keys, expiring_keys, bytes, ..Stats::default() };
             (replica.group(), stats.memory_bytes())
@@ -137,6 +137,7 @@ impl Server {
         let replicas = self.node.replicas().filter(|replica| replica.group() != CATALOG);
         Holdings {
             limit_bytes: config.maxmemory_bytes.or(self.operations.memory.own_limit_bytes),
+            shared_limit_bytes: config.maxmemory_bytes,
             group_bytes: replicas.map(size).collect(),
         }
     }

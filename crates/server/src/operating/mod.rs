@@ -5,7 +5,6 @@ mod figures;
 mod link;
 mod memory;
 
-use std::collections::BTreeSet;
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
@@ -69,16 +68,21 @@ impl Server {
 
     /// Samples the figures, tells other nodes what this one holds, and has each group tended.
     pub(crate) async fn operate(self: Arc<Self>) {
-        let mut tended = BTreeSet::from([CATALOG]);
-        loop {
-            let holdings = self.holdings(&self.config());
-            self.sample_figures(holdings.used_bytes());
-            self.node.announce(Holdings { limit_bytes: self.own_memory_limit_bytes(), ..holdings });
-            for replica in self.node.replicas().filter(|replica| tended.insert(replica.group())) {
-                tokio::spawn(self.clone().tend(replica.clone()));
+        let tend = |replica: Replica| {
+            if replica.group() != CATALOG {
+                replica.spawn(self.clone().tend(replica.clone()));
             }
-            sleep(TICK).await;
-        }
+        };
+        let sample = async {
+            loop {
+                let holdings = self.holdings(&self.config());
+                self.sample_figures(holdings.used_bytes());
+                let limit_bytes = self.own_memory_limit_bytes();
+                self.node.announce(Holdings { limit_bytes, ..holdings });
+                sleep(TICK).await;
+            }
+        };
+        tokio::join!(self.node.for_each_replica(tend), sample);
     }
 
     /// Has a group follow the settings, and give way to the others, even if nobody writes to it.
