@@ -1,0 +1,38 @@
+// The squares of a slot map, each of which stands for a range of slots.
+
+/** @import { Heat } from "./answers.js" */
+import { html } from "./dom.js";
+import { NOBODY } from "./slots.js";
+import { groupColour } from "./widgets.js";
+
+/**
+ * Slots have the colour of their group, striped with that of the group that they are going to.
+ * @param {Heat[]} ranges @param {Int32Array} now @param {Int32Array} wanted
+ */
+export function groupCells(ranges, now, wanted) {
+  let labelled = NOBODY;
+  return ranges.map(({ first, last }) => {
+    const [here, next] = [now.subarray(first, last + 1), wanted.subarray(first, last + 1)];
+    const isMoving = here.some((group, slot) => group !== next[slot]);
+    const middle = here[here.length >> 1] ?? NOBODY;
+    const label = middle !== labelled && middle !== NOBODY && String(middle);
+    labelled = middle;
+    const style = `--fill: ${paint(here)}; --stripes: ${isMoving ? paint(next) : "none"}`;
+    return html("span", { class: isMoving && "moving", style }, label);
+  });
+}
+
+/** @param {number[]} values @param {number} most */
+export const heatCells = (values, most) =>
+  values.map((value) => html("span", { class: "heat", style: `--heat: ${value / (most || 1)}` }));
+
+/** A background with one band for each run of slots in the same group. @param {Int32Array} groups */
+function paint(groups) {
+  /** @type {string[]} */
+  const bands = [];
+  groups.forEach((group, slot) => {
+    if (group === groups[slot + 1]) return;
+    bands.push(`${groupColour(group)} 0 ${(100 * (slot + 1)) / groups.length}%`);
+  });
+  return `linear-gradient(90deg, ${bands.join(", ")})`;
+}
