@@ -8,7 +8,7 @@ use std::sync::Arc;
 use bincode::{Decode, Encode};
 
 use super::rows::Rows;
-use super::{Id, NAME_OVERHEAD_BYTES, Policy};
+use super::{Id, NAME_OVERHEAD_BYTES, Policy, Progress};
 use crate::format::{self, FormatError, Reader, ensure};
 use crate::{Loader, Saver, UnixMillis};
 
@@ -19,13 +19,6 @@ pub const MAX_DELIVERIES: u64 = i64::MAX as u64;
 const NOBODY: u64 = 0;
 /// The bit of a rank that sets the entries with no deliveries left apart from the others.
 const SPENT: u64 = 1 << 63;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
-pub struct Progress {
-    pub last_id: Id,
-    /// How many of the entries ever added come up to there, if that is known.
-    pub entries_read: Option<u64>,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
 pub struct Presence {

@@ -15,6 +15,7 @@ mod group;
 mod id;
 mod policy;
 mod producers;
+mod progress;
 mod rows;
 mod run;
 mod stored;
@@ -28,7 +29,8 @@ use bincode::{Decode, Encode};
 pub use self::access::{Access, Unreadable};
 pub use self::edit::{Deliveries, Edit};
 pub use self::entries::Entries;
-pub use self::group::{Consumer, Group, MAX_DELIVERIES, Pending, Presence, Progress};
+pub use self::group::{Consumer, Group, MAX_DELIVERIES, Pending, Presence};
+pub use self::progress::Progress;
 pub use self::id::Id;
 pub use self::policy::Policy;
 pub use self::producers::{Producer, Producers};
@@ -38,6 +40,10 @@ use crate::{Collection, Editor, Kind, Loader, Ref, Saver, UnixMillis};
 
 /// The most that the names and values of one entry may come to.
 pub const MAX_ENTRY_BYTES: usize = 1 << 30;
+
+/// The widest window in which a producer's entries are remembered.
+pub const MAX_WINDOW_SECONDS: u32 = 86_400;
+pub const MAX_WINDOW_ENTRIES: u32 = 10_000;
 
 /// About what keeping a name in a map takes, beside its bytes.
 const NAME_OVERHEAD_BYTES: usize = 112;

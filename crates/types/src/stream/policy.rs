@@ -28,6 +28,10 @@ impl<Key> Policy<Key> {
 }
 
 impl Pending {
+    pub fn idle_ms(&self, now: UnixMillis) -> i64 {
+        now.0.saturating_sub(self.delivered_at.0).max(0)
+    }
+
     /// The first instant at which it has been idle for `idle_ms`. One that was released always has.
     #[inline]
     pub fn idle_from(&self, idle_ms: Option<u64>) -> UnixMillis {
