@@ -92,8 +92,8 @@ impl SlotGroup {
     }
 
     /// Has `waiter` served right after a change makes one of its keys ready.
-    pub fn wait(&self, waiter: Waiter) -> Waiting {
-        self.audience.waiters.add(waiter)
+    pub fn wait(&self, waiter: Waiter, now: UnixMillis) -> Waiting {
+        self.audience.waiters.add(waiter, now)
     }
 
     /// Runs a command on one slot, during a turn with that open batch.

@@ -23,7 +23,7 @@ mod table;
 mod topology;
 mod transaction;
 
-pub use deferral::{Budget, Deferral, Wait};
+pub use deferral::{Budget, Deferral, Restated, Wait, Want};
 pub use error::{CommandError, TransactionError};
 pub use host::*;
 pub use registry::{MAX_REGISTRY_BYTES, Registry};

@@ -143,8 +143,8 @@ impl<'a, 'data> Scope<'a, 'data> {
         view.leaves_no_trace = self.session.no_touch;
         match handler.attempt(&mut view, request, Budget::QUICK, reply) {
             Ok(()) => {}
-            Err(Deferral::Blocked(wait)) => wait.answer_at_once(reply),
-            Err(Deferral::TooSlow) => return false,
+            Err(Deferral::Blocked(wait)) if wait.last_try.is_none() => wait.answer_at_once(reply),
+            Err(_) => return false,
         }
         self.observe(command, request, origin, observed_since);
         true

@@ -29,7 +29,7 @@ struct Edited {
 
 impl Keyspace {
     /// Lets `edit` change a collection, and logs what it did. The events are `new`, then those that
-    /// it announces or else `event`, then `del`.
+    /// it announces or else `event` unless that is empty, then `del`.
     #[inline]
     pub(crate) fn edit_and_log<T>(
         &mut self,
@@ -153,7 +153,7 @@ fn announce(
     if !existed {
         journal.notify(EventClass::New, "new", key);
     }
-    if announcements.is_empty() {
+    if announcements.is_empty() && !event.is_empty() {
         journal.notify(class, event, key);
     } else if journal.wanted.contains(class) {
         journal.notices.extend(announcements.into_iter().map(|said| {

@@ -2,10 +2,11 @@
 //!
 //! The keyspace keeps a lower bound of what is due first, as each of its tables does.
 
+use quorate_types::Cold;
 use quorate_types::table::{Key, OwnedKey, Swept};
 
 use crate::record::Effect;
-use crate::{EventClass, Journal, Keyspace, Slot, UnixMillis};
+use crate::{EventClass, Journal, Keyspace, Kind, Slot, UnixMillis};
 
 /// The work of one step. A unit is about one cache miss, or looking at a few entries.
 const STEP_BUDGET: usize = 6000;
@@ -21,11 +22,13 @@ pub(crate) struct Sweep {
     pub earliest: UnixMillis,
     /// The slot and position to go on from. `None` between rounds.
     next: Option<(Slot, u32)>,
+    /// The blocks that it could not read.
+    pub wanted: Option<Cold>,
 }
 
 impl Default for Sweep {
     fn default() -> Self {
-        Self { earliest: UnixMillis::NEVER, next: None }
+        Self { earliest: UnixMillis::NEVER, next: None, wanted: None }
     }
 }
 
@@ -96,6 +99,9 @@ impl Keyspace {
     ) -> usize {
         let (_, entry) = self.find(slot, key).expect("the sweep has just seen the key");
         let is_large = entry.value.flat_bytes().is_none();
+        if entry.value.kind() == Kind::Stream {
+            return self.view(slot, now, journal).age_stream(key.name);
+        }
         let edits = self.edit_and_log(
             slot,
             (key, entry.value.kind()),

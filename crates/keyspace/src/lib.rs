@@ -15,6 +15,7 @@
 //!
 //! Nothing here does I/O, reads a clock or knows whether a batch has committed.
 
+mod aging;
 mod apply;
 mod assemble;
 mod counters;

@@ -51,6 +51,7 @@ pub enum EventClass {
     New,
     Overwritten,
     TypeChanged,
+    Stream,
 }
 
 impl From<Kind> for EventClass {
@@ -62,6 +63,7 @@ impl From<Kind> for EventClass {
             Kind::SortedSet => Self::SortedSet,
             Kind::Hash => Self::Hash,
             Kind::Array => Self::Array,
+            Kind::Stream => Self::Stream,
         }
     }
 }

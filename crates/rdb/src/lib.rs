@@ -2,7 +2,7 @@
 //!
 //! A payload is a body, a 2-byte version and a CRC-64 of both. The body of a key's payload is one
 //! byte that names an [`Encoding`], and then the value. Every encoding that Redis 6 to 8.8 emits is
-//! read, apart from those of streams and modules. Only the plainest of each type is written.
+//! read, apart from those of modules. Only the plainest of each type is written.
 //!
 //! No input panics, and no allocation follows from a stated length alone. Repeated members are for
 //! the caller to find. This crate knows nothing of Quorate's own types.
@@ -10,6 +10,7 @@
 mod dump;
 mod packed;
 mod reader;
+pub mod stream;
 mod value;
 mod writer;
 

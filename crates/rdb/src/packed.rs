@@ -125,3 +125,52 @@ fn ziplist_entry<'a>(entries: &mut Reader<'a>) -> Result<Cow<'a, [u8]>, Error> {
     entries.byte()?;
     entries.signed(width).map(decimal)
 }
+
+/// A listpack that is being written.
+#[derive(Default)]
+pub(crate) struct Listpack {
+    entries: Vec<u8>,
+    count: usize,
+}
+
+impl Listpack {
+    pub fn integer(&mut self, number: i64) {
+        match number {
+            0..0x80 => self.entry(&[number as u8], &[]),
+            -0x8000..0x8000 => self.entry(&[0xf1], &(number as i16).to_le_bytes()),
+            _ => self.entry(&[0xf4], &number.to_le_bytes()),
+        }
+    }
+
+    pub fn text(&mut self, text: &[u8]) {
+        let [a, b, c, d] = (text.len() as u32).to_le_bytes();
+        match text.len() {
+            ..0x40 => self.entry(&[0x80 | a], text),
+            0x40..0x1000 => self.entry(&[0xe0 | b, a], text),
+            _ => self.entry(&[0xf0, a, b, c, d], text),
+        }
+    }
+
+    pub fn byte_len(&self) -> usize {
+        self.entries.len()
+    }
+
+    /// The bytes of a listpack with its elements, and then those of `rest`.
+    pub fn join(&self, rest: &Self) -> Vec<u8> {
+        let size = (7 + self.byte_len() + rest.byte_len()) as u32;
+        let count = u16::try_from(self.count + rest.count).unwrap_or(UNCOUNTED);
+        [&size.to_le_bytes()[..], &count.to_le_bytes(), &self.entries, &rest.entries, &[END]]
+            .concat()
+    }
+
+    fn entry(&mut self, form: &[u8], data: &[u8]) {
+        let size = form.len() + data.len();
+        self.entries.extend_from_slice(form);
+        self.entries.extend_from_slice(data);
+        // These are the sizes at which Redis spends another byte.
+        let extra = [128, 16_383, 2_097_151, 268_435_455].partition_point(|&least| least <= size);
+        self.entries.push((size >> (7 * extra)) as u8);
+        self.entries.extend((0..extra).rev().map(|at| (size >> (7 * at)) as u8 | 0x80));
+        self.count += 1;
+    }
+}

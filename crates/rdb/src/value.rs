@@ -6,6 +6,7 @@ use std::str::FromStr;
 use crate::packed::Layout::{self, *};
 use crate::packed::Packed;
 use crate::reader::decimal;
+use crate::stream::StreamEncoding;
 use crate::{Error, Reader, ensure};
 
 /// The numbers of the encodings that are also written.
@@ -31,6 +32,7 @@ pub enum Encoding {
     SortedSet(SortedSetEncoding),
     Hash(HashEncoding),
     Array(ArrayEncoding),
+    Stream(StreamEncoding),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -105,7 +107,7 @@ impl Encoding {
             code::EXPIRING_HASH => hash(Counted, Deadlines::AfterEarliest),
             25 => hash(In(Listpack), Deadlines::AfterEarliest),
             code::ARRAY => Self::Array(ArrayEncoding(())),
-            _ => return Err(Error::Format),
+            code => Self::Stream(StreamEncoding::of(code).ok_or(Error::Format)?),
         })
     }
 }

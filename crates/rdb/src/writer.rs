@@ -35,6 +35,10 @@ impl Writer {
         self.0.extend_from_slice(bytes);
     }
 
+    pub(crate) fn append(&mut self, other: Self) {
+        self.bytes(&other.0);
+    }
+
     /// The size of the body so far.
     pub(crate) fn byte_len(&self) -> usize {
         self.0.len()

@@ -102,7 +102,7 @@ impl<'a> Element<'a> {
     }
 
     #[inline(always)]
-    fn decode(bytes: &mut &'a [u8]) -> Option<Self> {
+    pub(crate) fn decode(bytes: &mut &'a [u8]) -> Option<Self> {
         let first = *bytes.split_off_first()?;
         Some(match first {
             ..TINY_INTEGER => Self::Bytes(bytes.split_off(..usize::from(first))?),

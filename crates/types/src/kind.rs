@@ -12,10 +12,11 @@ use crate::hash::Hash;
 use crate::list::List;
 use crate::set::Set;
 use crate::sorted_set::SortedSet;
+use crate::stream::Stream;
 use crate::{Collection, Draft, Editor, Loader, Ref, UnixMillis, Value, ValueRef};
 
 /// A data type. Its position here is stored, so new ones go last.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Encode, Decode)]
 pub enum Kind {
     String,
     List,
@@ -23,6 +24,7 @@ pub enum Kind {
     SortedSet,
     Hash,
     Array,
+    Stream,
 }
 
 /// A key holds another type than the one asked for.
@@ -30,8 +32,15 @@ pub enum Kind {
 pub struct WrongType;
 
 impl Kind {
-    pub const ALL: [Self; 6] =
-        [Self::String, Self::List, Self::Set, Self::SortedSet, Self::Hash, Self::Array];
+    pub const ALL: [Self; 7] = [
+        Self::String,
+        Self::List,
+        Self::Set,
+        Self::SortedSet,
+        Self::Hash,
+        Self::Array,
+        Self::Stream,
+    ];
 
     /// The name that `TYPE` replies with.
     pub fn name(self) -> &'static str {
@@ -42,6 +51,7 @@ impl Kind {
             Self::SortedSet => "zset",
             Self::Hash => "hash",
             Self::Array => "array",
+            Self::Stream => "stream",
         }
     }
 
@@ -55,6 +65,7 @@ impl Kind {
             Self::SortedSet => Some(&PhantomData::<SortedSet>),
             Self::Hash => Some(&PhantomData::<Hash>),
             Self::Array => Some(&PhantomData::<Array>),
+            Self::Stream => Some(&PhantomData::<Stream>),
         }
     }
 }

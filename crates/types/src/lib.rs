@@ -23,6 +23,7 @@ mod save;
 mod sealed;
 pub mod set;
 pub mod sorted_set;
+pub mod stream;
 mod string;
 pub mod table;
 mod value;

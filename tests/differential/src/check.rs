@@ -21,6 +21,7 @@ pub enum Check {
     Scan,
     Among(Words),
     Pops,
+    Stream,
 }
 
 impl Check {
@@ -36,6 +37,7 @@ impl Check {
             b"scan" => Self::Scan,
             b"among" => Self::Among(words[1..].to_vec()),
             b"pops" => Self::Pops,
+            b"stream" => Self::Stream,
             other => panic!("no check is called {}", other.escape_ascii()),
         }
     }
@@ -88,6 +90,7 @@ impl Check {
             (Self::Seconds, _) => alike(ours, theirs, &|a, b| within(a, b, CLOCK_SLACK_MS / 1000)),
             (Self::Near, _) => alike(ours, theirs, &is_near),
             (Self::Outline, _) => alike(ours, theirs, &same_type),
+            (Self::Stream, _) => streams_agree(ours, theirs),
             (Self::Succeeds, _) => true,
             (Self::Scan, _) => scans_agree(request, ours, theirs),
             (Self::Among(_), _) => {
@@ -145,4 +148,29 @@ fn scans_agree(request: &Words, ours: &Frame, theirs: &Frame) -> bool {
     let is_whole = is_from_start && [ours, theirs].iter().all(|page| page[0] == Frame::bulk("0"));
     let size = if has("ZSCAN") || has("HSCAN") && !has("NOVALUES") { 2 } else { 1 };
     !is_whole || in_groups(&ours[1], size) == in_groups(&theirs[1], size)
+}
+
+/// Equal but for the figures of Redis's layout, and for times, which are near.
+fn streams_agree(ours: &Frame, theirs: &Frame) -> bool {
+    let (Frame::List(our_marker, ours), Frame::List(marker, theirs)) = (ours, theirs) else {
+        return ours == theirs;
+    };
+    let follows = |at: usize, names: &[&str]| {
+        at > 0 && names.iter().any(|name| ours[at - 1] == Frame::bulk(*name))
+    };
+    // A pending entry ends with a time and a count of deliveries.
+    let is_pending =
+        matches!(ours[..], [Frame::Blob(..), .., Frame::Integer(_), Frame::Integer(_)]);
+    let agree = |(at, pair): (usize, (&Frame, &Frame))| match pair {
+        _ if follows(at, &["radix-tree-keys", "radix-tree-nodes"]) => true,
+        (Frame::Integer(a @ 0..), Frame::Integer(b @ 0..))
+            if follows(at, &["idle", "inactive", "seen-time", "active-time"])
+                || (is_pending && at + 2 == ours.len()) =>
+        {
+            a.abs_diff(*b) <= CLOCK_SLACK_MS
+        }
+        (ours, theirs) => streams_agree(ours, theirs),
+    };
+    (our_marker, ours.len()) == (marker, theirs.len())
+        && ours.iter().zip(theirs).enumerate().all(agree)
 }

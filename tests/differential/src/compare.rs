@@ -92,6 +92,11 @@ pub fn compare_data(ours: &mut impl Server, redis: &mut impl Server) -> Result<(
         "zset" => step("ZRANGE", key, "0 -1 WITHSCORES", Check::Exact),
         "hash" => step("HGETALL", key, "", Check::Pairs),
         "array" => step("ARSCAN", key, "0 18446744073709551614", Check::Exact),
+        "stream" => {
+            let request =
+                [words("XINFO STREAM"), vec![key.to_vec()], words("FULL COUNT 0")].concat();
+            Step { request, check: Check::Stream }
+        }
         other => panic!("a key of type {other}"),
     });
     let contents = compare(contents.collect())?;

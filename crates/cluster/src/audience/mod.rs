@@ -11,7 +11,7 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Weak};
 
 pub use feed::{Feed, Interest};
-use quorate_keyspace::{Change, Journal, Keyspace, Notice};
+use quorate_keyspace::{Change, Journal, Keyspace, Notice, SlotSet};
 use quorate_replication::BatchNumber;
 pub(crate) use tap::Tap;
 use waiters::Waiters;
@@ -62,6 +62,7 @@ impl Audience {
         let is_tracking = self.interest.is_tracking();
         let (mut ready, mut notices) = (VecDeque::new(), Vec::new());
         loop {
+            let mut flushed: Option<SlotSet> = None;
             for change in journal.changes_since(start) {
                 match change {
                     Change::Key(slot, key) => {
@@ -73,11 +74,12 @@ impl Audience {
                             notices.push(Notice::Changed { key: key.into(), client });
                         }
                     }
-                    Change::Flush(_) if is_tracking && notices.last() != Some(&Notice::Flushed) => {
-                        notices.push(Notice::Flushed);
-                    }
-                    Change::Flush(_) => {}
+                    Change::Flush(slot) => _ = flushed.get_or_insert_default().insert(slot),
                 }
+            }
+            if let Some(slots) = flushed {
+                ready.extend(self.waiters.keys_in(&slots));
+                notices.extend(is_tracking.then_some(Notice::Flushed));
             }
             journal.notices.append(&mut notices);
             let Some((slot, key)) = ready.pop_front() else { return };

@@ -12,6 +12,7 @@ mod payload;
 mod script;
 mod set;
 mod sorted_set;
+mod stream;
 mod transaction;
 
 use quorate_keyspace::{MAX_KEY_BYTES, Slot, WrongType};
@@ -28,6 +29,7 @@ pub(crate) use self::payload::PayloadError;
 pub(crate) use self::script::ScriptError;
 pub(crate) use self::set::SetError;
 pub(crate) use self::sorted_set::SortedSetError;
+pub(crate) use self::stream::StreamError;
 pub use self::transaction::TransactionError;
 use crate::session::MAX_LABEL_BYTES;
 use crate::{Deferral, MAX_REGISTRY_BYTES};
@@ -64,6 +66,8 @@ pub enum CommandError {
     Set(#[from] SetError),
     #[error(transparent)]
     SortedSet(#[from] SortedSetError),
+    #[error(transparent)]
+    Stream(#[from] StreamError),
     #[error(transparent)]
     Transaction(#[from] TransactionError),
 

@@ -2,6 +2,7 @@
 
 use quorate_keyspace::{Item, Stats};
 use quorate_resp::parse_integer;
+use quorate_types::stream::Stream;
 
 use super::introspection::help;
 use super::prelude::*;
@@ -102,7 +103,9 @@ fn usage(view: &mut View, mut args: Args, reply: &mut Reply) -> Outcome {
     }
     match view.get(key) {
         Some(Item { value, deadline }) => {
-            let bytes = (key.len() + value.memory_bytes()) as u64;
+            let stream = value.collection::<Stream>();
+            let sealed_bytes = stream.map_or(0, |stream| stream.open().entries.sealed_bytes());
+            let bytes = (key.len() + value.memory_bytes() + sealed_bytes) as u64;
             let expiring_keys = deadline.is_some().into();
             let stats = Stats { keys: 1, expiring_keys, bytes, ..Stats::default() };
             reply.count(stats.memory_bytes() as usize);

@@ -26,6 +26,7 @@ mod server;
 mod set;
 mod sort;
 mod sorted_set;
+pub(crate) mod stream;
 mod string;
 mod transaction;
 mod weight;
@@ -47,6 +48,7 @@ pub(crate) const FAMILIES: &[&[&[Command]]] = &[
     set::FILES,
     sort::FILES,
     sorted_set::FILES,
+    stream::FILES,
     &[key::COMMANDS, expire::COMMANDS, scan::COMMANDS, transaction::COMMANDS],
     &[memory::COMMANDS, payload::COMMANDS, payload::migrate::COMMANDS],
     &[connection::COMMANDS, client::COMMANDS, monitoring::COMMANDS],

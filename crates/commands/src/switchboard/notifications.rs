@@ -13,7 +13,7 @@ const HIDDEN: &str = "g$lshzxetdnoca";
 /// The letters that choose channels, as opposed to events.
 const CHANNELS: &str = "KESTIV";
 
-const CLASSES: [(char, EventClass); 13] = [
+const CLASSES: [(char, EventClass); 14] = [
     ('g', EventClass::Generic),
     ('$', EventClass::String),
     ('l', EventClass::List),
@@ -21,6 +21,7 @@ const CLASSES: [(char, EventClass); 13] = [
     ('h', EventClass::Hash),
     ('z', EventClass::SortedSet),
     ('a', EventClass::Array),
+    ('t', EventClass::Stream),
     ('x', EventClass::Expired),
     ('e', EventClass::Evicted),
     ('m', EventClass::KeyMiss),

@@ -71,11 +71,15 @@ impl SlotHandler {
     pub fn run(self, view: &mut View, request: Request, reply: &mut Reply) {
         if let Err(Deferral::Blocked(wait)) = self.attempt(view, request, Budget::UNLIMITED, reply)
         {
-            wait.answer_at_once(reply);
+            match &wait.last_try {
+                Some(request) => self.run(view, request.to_requests().get(0), reply),
+                None => wait.answer_at_once(reply),
+            }
         }
     }
 
-    /// A command that is put off has written no reply, and has changed nothing but expired data.
+    /// A command that is put off has written no reply, and has changed nothing but expired data
+    /// and what a blocked read notes of its consumer.
     #[inline]
     pub fn attempt(
         self,

@@ -23,6 +23,7 @@ pub(crate) enum Access {
     ReadAndDelete,
     /// Deletes the key, depending on its value.
     CheckAndDelete,
+    UpdateAndDelete,
     Delete,
     Replace,
     /// Writes the key only if it is missing.
@@ -45,6 +46,7 @@ impl Access {
             Self::ReadAndUpdate => &["RW", "access", "update"],
             Self::ReadAndDelete => &["RW", "access", "delete"],
             Self::CheckAndDelete => &["RW", "delete"],
+            Self::UpdateAndDelete => &["RW", "update", "delete"],
             Self::Delete => &["RM", "delete"],
             Self::Replace => &["OW", "update"],
             Self::Create => &["OW", "insert"],
@@ -93,6 +95,15 @@ impl Access {
         KeySpec { extent: Extent::Chosen { keyword, find }, ..self.at(1) }
     }
 
+    /// The first half of the arguments after a `keyword`, which `find` points at.
+    pub(crate) const fn half_after(
+        self,
+        keyword: &'static str,
+        find: fn(Request) -> Option<Range<usize>>,
+    ) -> KeySpec {
+        KeySpec { extent: Extent::Half { keyword, find }, ..self.at(1) }
+    }
+
     /// As many keys as the first argument says, `step` apart.
     pub(crate) const fn counted(self, step: usize) -> KeySpec {
         KeySpec { step, extent: Extent::Counted, ..self.at(1) }
@@ -105,6 +116,10 @@ pub(crate) enum Extent {
     AllButLast(usize),
     /// The argument at `start` is the number of keys, and they follow it.
     Counted,
+    Half {
+        keyword: &'static str,
+        find: fn(Request) -> Option<Range<usize>>,
+    },
     Found {
         keyword: Option<&'static str>,
         find: fn(Request) -> Option<usize>,
@@ -154,6 +169,7 @@ impl KeySpec {
                 (last < request.len()).then_some(first..last + 1)?
             }
             Extent::Chosen { find, .. } => find(request),
+            Extent::Half { find, .. } => find(request)?,
             Extent::Found { find, .. } => find(request).map_or(0..0, |at| at..at + 1),
         };
         Some(range.step_by(self.step))

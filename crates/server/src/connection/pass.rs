@@ -193,7 +193,7 @@ impl<'a> Pass<'a> {
             ran = Some(seat.run_observed(job, Budget::QUICK, self.server, self.desk));
         }
         let (effect, deferral) = match ran {
-            None | Some((_, Some(Deferral::TooSlow))) => {
+            None | Some((_, Some(Deferral::TooSlow | Deferral::Cold(_)))) => {
                 let run = move |seat: &mut Seat, server: &Server, desk: &mut Desk| {
                     seat.run_observed(job, Budget::UNLIMITED, server, desk)
                 };

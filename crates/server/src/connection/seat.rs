@@ -65,7 +65,9 @@ impl Seat {
         desk: &mut Desk,
     ) -> (Effect, Option<Deferral>) {
         let since = desk.begin_observing(server, budget == Budget::UNLIMITED);
-        let (open_batch, request) = (self.turn.open_batch(), desk.input.get(job.request));
+        let restated = desk.patience.as_ref().and_then(|patience| patience.request(job.request));
+        let (open_batch, request) =
+            (self.turn.open_batch(), restated.unwrap_or(desk.input.get(job.request)));
         let (effect, deferral) =
             job.run(self.turn.machine(), open_batch, self.caller, budget, request, &mut desk.reply);
         let since = since.filter(|_| deferral != Some(Deferral::TooSlow));

@@ -55,7 +55,8 @@ impl Stream {
         let Some(max_age_ms) = self.head.max_age_ms else { return (0, None) };
         let oldest = Id { ms: (now.0.max(0) as u64).saturating_sub(max_age_ms), seq: 0 };
         let blocks = self.entries.blocks.iter().take(STEP_BLOCKS);
-        match blocks.take_while(|it| it.span.last < oldest).map(|it| u64::from(it.span.live)).sum() {
+        match blocks.take_while(|it| it.span.last < oldest).map(|it| u64::from(it.span.live)).sum()
+        {
             0 => match self.entries.count_below(oldest, u64::MAX, Access::Warm) {
                 Ok(count) => (count, None),
                 Err(Unreadable::Cold(cold)) => (0, Some(cold)),
@@ -79,7 +80,8 @@ impl Editor<'_, Stream> {
         for _ in 0..STEP_PRODUCERS {
             let Form::Large(stream) = self.form() else { break };
             let oldest = stream.producers.oldest().zip(stream.forgotten_through(now));
-            let Some(((_, producer), through_ms)) = oldest.filter(|((ms, _), end)| ms <= end) else {
+            let Some(((_, producer), through_ms)) = oldest.filter(|((ms, _), end)| ms <= end)
+            else {
                 break;
             };
             self.apply(Edit::Forget { producer: &producer, through_ms });

@@ -23,12 +23,25 @@ pub enum Edit<'a> {
     Trim(u64),
     Delete(Spot),
     /// Creates the group if it is missing.
-    Progress { group: &'a [u8], progress: Progress },
-    Policy { group: &'a [u8], policy: Option<Policy<&'a [u8]>> },
+    Progress {
+        group: &'a [u8],
+        progress: Progress,
+    },
+    Policy {
+        group: &'a [u8],
+        policy: Option<Policy<&'a [u8]>>,
+    },
     DestroyGroup(&'a [u8]),
     /// Creates the consumer if it is missing.
-    Presence { group: &'a [u8], consumer: &'a [u8], presence: Presence },
-    DeleteConsumer { group: &'a [u8], consumer: &'a [u8] },
+    Presence {
+        group: &'a [u8],
+        consumer: &'a [u8],
+        presence: Presence,
+    },
+    DeleteConsumer {
+        group: &'a [u8],
+        consumer: &'a [u8],
+    },
     /// Makes the entries of [`Deliveries`] pending, with serial numbers from `serial` on.
     Deliver {
         group: &'a [u8],
@@ -37,11 +50,26 @@ pub enum Edit<'a> {
         serial: u64,
         entries: &'a [u8],
     },
-    Acknowledge { group: &'a [u8], ids: &'a [u8] },
-    Remember { producer: &'a [u8], tag: &'a [u8], id: Id },
-    Forget { producer: &'a [u8], through_ms: u64 },
+    Acknowledge {
+        group: &'a [u8],
+        ids: &'a [u8],
+    },
+    Remember {
+        producer: &'a [u8],
+        tag: &'a [u8],
+        id: Id,
+    },
+    Forget {
+        producer: &'a [u8],
+        through_ms: u64,
+    },
     /// A whole block, after the others. One without a directory of its own is sealed.
-    Block { span: Span, marks: &'a [u8], directory: Option<&'a [u8]>, bytes: &'a [u8] },
+    Block {
+        span: Span,
+        marks: &'a [u8],
+        directory: Option<&'a [u8]>,
+        bytes: &'a [u8],
+    },
 }
 
 /// Entries to make pending, each with its count of deliveries.
@@ -207,7 +235,7 @@ impl Stream {
             Edit::Deliver { group, consumer, at, mut serial, entries } => {
                 self.change_group(group, |group| {
                     let owner = group.number_of(consumer).ok_or(MISFIT)?;
-group.next_serial = group.next_serial.max(serial);
+                    group.next_serial = group.next_serial.max(serial);
                     each(entries, |(id, deliveries)| {
                         group.put(id, owner, at, deliveries, serial);
                         serial = serial.saturating_add(1);

@@ -141,7 +141,8 @@ impl Group {
     /// The entries of one consumer, from `id` on.
     pub fn held_by(&self, consumer: &Consumer, id: Id) -> impl Iterator<Item = Pending> {
         let number = consumer.number;
-        let rows = self.by_owner.from([number, id.ms, id.seq]).take_while(move |it| it[0] == number);
+        let rows =
+            self.by_owner.from([number, id.ms, id.seq]).take_while(move |it| it[0] == number);
         rows.map(|[_, ms, seq]| self.indexed(ms, seq))
     }
 
@@ -296,7 +297,8 @@ impl Group {
         group.set_policy(policy);
         for _ in 0..counts.0 {
             let (name, number, presence): (&[u8], u64, _) = head.read()?;
-            let is_new = !group.numbers.contains_key(name) && !group.consumers.contains_key(&number);
+            let is_new =
+                !group.numbers.contains_key(name) && !group.consumers.contains_key(&number);
             ensure(is_new && (1..SPENT).contains(&number), "a consumer appears twice")?;
             group.add_consumer(name, number, presence);
         }

@@ -119,7 +119,8 @@ impl<const N: usize, const K: usize> Rows<N, K> {
     #[inline]
     fn merge_if_sparse(&mut self, at: usize) {
         if (1..self.leaves.len()).contains(&at)
-            && Self::count(&self.leaves[at - 1]) + Self::count(&self.leaves[at]) <= MAX_LEAF_ROWS / 2
+            && Self::count(&self.leaves[at - 1]) + Self::count(&self.leaves[at])
+                <= MAX_LEAF_ROWS / 2
             && let Some(upper) = self.leaves.remove(at)
         {
             Piece::edit(&mut self.leaves[at - 1]).extend_from_slice(upper.bytes());

@@ -154,7 +154,8 @@ impl<I: Iterator<Item = Pending>> Part<'_, I> {
             }
             Self::Pending(name, group, all) => all.for_each(|pending| {
                 let Pending { id, delivered_at: at, deliveries, serial, .. } = pending;
-                let (consumer, entries) = (group.owner(&pending), &Deliveries::one(id, deliveries).0);
+                let (consumer, entries) =
+                    (group.owner(&pending), &Deliveries::one(id, deliveries).0);
                 emit(Edit::Deliver { group: name, consumer, at, serial, entries });
             }),
             Self::Producer(producer, added) => {

@@ -58,7 +58,9 @@ fn key_range(specs: &[KeySpec]) -> [i64; 3] {
         Extent::Fixed(count) => [first.start as i64, (last.start + count - 1) as i64, 1],
         Extent::AllButLast(count) => [first.start as i64, -1 - count as i64, last.step as i64],
         Extent::Chosen { .. } => [first.start as i64, last.start as i64, 1],
-        Extent::Counted | Extent::Found { .. } => unreachable!("those have no fixed place"),
+        Extent::Counted | Extent::Half { .. } | Extent::Found { .. } => {
+            unreachable!("those have no fixed place")
+        }
     }
 }
 
@@ -82,6 +84,7 @@ fn key_spec(spec: &KeySpec, reply: &mut Reply) {
     reply.bulk("begin_search");
     match spec.extent {
         Extent::Found { keyword: Some(keyword), .. } => after(keyword, spec.start as i64, reply),
+        Extent::Half { keyword, .. } => after(keyword, spec.start as i64, reply),
         Extent::Chosen { keyword: Some(keyword), .. } => after(keyword, -2, reply),
         Extent::Found { keyword: None, .. } => search("unknown", &[], reply),
         _ => search("index", &[("index", spec.start as i64)], reply),
@@ -98,6 +101,7 @@ fn key_spec(spec: &KeySpec, reply: &mut Reply) {
             search("range", &range(0), reply)
         }
         Extent::Found { keyword: None, .. } => search("unknown", &[], reply),
+        Extent::Half { .. } => search("range", &[("lastkey", -1), step, ("limit", 2)], reply),
         Extent::Counted => search("keynum", &[("keynumidx", 0), ("firstkey", 1), step], reply),
     }
 }

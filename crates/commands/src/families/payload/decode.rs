@@ -77,6 +77,9 @@ pub(super) fn value<'a>(
                 ))
             })
         }),
+        Encoding::Stream(encoding) => {
+            view.assemble(|stream| super::stream::restore(stream, encoding, reader, budget))
+        }
         Encoding::Array(encoding) => view.assemble::<Array, _>(|array| {
             let last_insert = encoding.read(reader, |index, element| {
                 let text = array_text(element);
@@ -105,6 +108,6 @@ fn array_text(element: ArrayElement<'_>) -> Cow<'_, [u8]> {
     }
 }
 
-fn ensure(condition: bool) -> Result<(), CommandError> {
+pub(super) fn ensure(condition: bool) -> Result<(), CommandError> {
     if condition { Ok(()) } else { Err(PayloadError::Format.into()) }
 }

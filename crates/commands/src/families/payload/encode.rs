@@ -52,6 +52,7 @@ pub(super) fn payload(value: ValueRef, mut budget: Budget) -> Result<Vec<u8>, Co
                 dump.field(Field { name: &field.name, value: &value, deadline_ms })?;
             }
         }
+        Kind::Stream => return super::stream::payload(&value.collection()?.open(), budget),
         Kind::Array => {
             let array = value.collection::<Array>()?;
             dump = Dump::array(spend(array.count())? as u64, array.cursor().checked_sub(1));

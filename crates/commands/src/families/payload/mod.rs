@@ -3,6 +3,7 @@
 mod decode;
 mod encode;
 pub(super) mod migrate;
+mod stream;
 
 use std::time::Duration;
 

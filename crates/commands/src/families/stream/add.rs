@@ -62,7 +62,8 @@ impl<'a> Add<'a> {
     /// Reads up to the fields.
     #[inline]
     fn parse(args: &mut Args<'a>) -> Result<Self, CommandError> {
-        let mut add = Self { id: NewId::Any, may_create: true, trim: Trim::default(), origin: None };
+        let mut add =
+            Self { id: NewId::Any, may_create: true, trim: Trim::default(), origin: None };
         while let Some(word) = args.next().filter(|word| word != b"*") {
             match Keyword::new(word).upper() {
                 b"NOMKSTREAM" => add.may_create = false,
@@ -115,14 +116,17 @@ impl<'a> Add<'a> {
         let (head, digest) = (stream.get().head(), self.origin.filter(|it| it.1.is_none()));
         let digest = digest.map(|_| digest_of(words.clone())).unwrap_or_default();
         let origin = self.origin.map(|(producer, tag)| (producer, tag.unwrap_or(&digest)));
-        if let Some(id) = origin.and_then(|(name, tag)| stream.get().open().recall(name, tag, now)) {
+        if let Some(id) = origin.and_then(|(name, tag)| stream.get().open().recall(name, tag, now))
+        {
             let tags_repeated = head.tags_repeated.saturating_add(1);
             stream.apply(Edit::Head(Head { tags_repeated, ..head }));
             return Ok(Some(id));
         }
         let id = self.id.after(head.last_id, now)?;
         let cut = match self.trim.is_asked() {
-            true => self.trim.plan(&stream.get().open(), Some(id), &mut Reader::new(words.budget()))?,
+            true => {
+                self.trim.plan(&stream.get().open(), Some(id), &mut Reader::new(words.budget()))?
+            }
             false => Cut::default(),
         };
         let mut fields = Fields::with_capacity(words.request().byte_len());

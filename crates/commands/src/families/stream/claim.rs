@@ -125,7 +125,8 @@ fn xautoclaim(view: &mut View, mut args: Args, reply: &mut Reply) -> Outcome {
         match option.upper() {
             b"JUSTID" => options.gives_only_ids = true,
             b"COUNT" => {
-                let given = parse_integer(args.bytes()?).filter(|n| (1..=i64::MAX / 16).contains(n));
+                let given =
+                    parse_integer(args.bytes()?).filter(|n| (1..=i64::MAX / 16).contains(n));
                 count = given.ok_or(StreamError::ClaimCount)? as usize;
             }
             _ => return Err(CommandError::Syntax),
@@ -135,7 +136,8 @@ fn xautoclaim(view: &mut View, mut args: Args, reply: &mut Reply) -> Outcome {
 
     reply.array(3);
     let (start, array) = (reply.len(), reply.begin_array());
-    let (mut turn, mut all, mut len) = (Turn::new(group, member, now), group.pending_from(first), 0);
+    let (mut turn, mut all, mut len) =
+        (Turn::new(group, member, now), group.pending_from(first), 0);
     for pending in all.by_ref().take(count * LOOKS_PER_CLAIM) {
         if reader.spot(&stream.entries, pending.id)?.is_none() {
             turn.dropped.push(pending.id);

@@ -15,9 +15,10 @@ use crate::table::KeySpec;
 const POLICY_KEYS: &[KeySpec] =
     &[Update.at(2), Extend.found(Some("DEADLETTER"), dead_letter_position).from(4)];
 
-pub(super) const COMMANDS: &[Command] = &Group::Stream.of([
-    Command::container("xgroup", SUBCOMMANDS).doc("", "Commands that change consumer groups."),
-]);
+pub(super) const COMMANDS: &[Command] =
+    &Group::Stream
+        .of([Command::container("xgroup", SUBCOMMANDS)
+            .doc("", "Commands that change consumer groups.")]);
 
 #[rustfmt::skip]
 const SUBCOMMANDS: &[Command] = &Group::Stream.of([

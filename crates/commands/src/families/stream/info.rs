@@ -11,9 +11,9 @@ use crate::families::prelude::*;
 /// How many of each kind of item `FULL` lists, unless it is told.
 const DEFAULT_COUNT: usize = 10;
 
-pub(super) const COMMANDS: &[Command] = &Group::Stream.of([
-    Command::container("xinfo", SUBCOMMANDS).doc("", "Commands that describe streams."),
-]);
+pub(super) const COMMANDS: &[Command] =
+    &Group::Stream
+        .of([Command::container("xinfo", SUBCOMMANDS).doc("", "Commands that describe streams.")]);
 
 #[rustfmt::skip]
 const SUBCOMMANDS: &[Command] = &Group::Stream.of([
@@ -89,7 +89,8 @@ fn stream(view: &mut View, mut args: Args, reply: &mut Reply) -> Outcome {
         named("groups", reply).count(stream.groups().len());
         for (name, end) in [("first-entry", End::Front), ("last-entry", End::Back)] {
             reply.bulk(name);
-            if reader.scan(entries, (Id::ZERO..=Id::MAX, end), 1, |it| reply_entry(it, reply))? == 0 {
+            if reader.scan(entries, (Id::ZERO..=Id::MAX, end), 1, |it| reply_entry(it, reply))? == 0
+            {
                 reply.null();
             }
         }

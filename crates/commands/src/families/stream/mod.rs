@@ -23,7 +23,7 @@ use quorate_types::Ref;
 use quorate_types::list::End;
 use quorate_types::stream::{Access, Entries, Entry, Group as ConsumerGroup, Id, Spot, Stream};
 
-pub use self::want::{Outlook, Reading};
+pub use self::want::Reading;
 use super::prelude::*;
 use super::weight;
 use crate::Budget;

@@ -30,7 +30,8 @@ fn xrevrange(view: &mut View, args: Args, reply: &mut Reply) -> Outcome {
 
 fn range(view: &mut View, mut args: Args, from: End, reply: &mut Reply) -> Outcome {
     let (key, near, far) = (args.bytes()?, args.bytes()?, args.bytes()?);
-    let range = if from == End::Front { ids::interval(near, far) } else { ids::interval(far, near) };
+    let range =
+        if from == End::Front { ids::interval(near, far) } else { ids::interval(far, near) };
     let (range, mut count) = (range?, usize::MAX);
     while let Some(option) = args.keyword() {
         match option.upper() {

@@ -9,11 +9,11 @@ use quorate_types::list::End;
 use quorate_types::stream::{Entry, Id};
 
 use super::deliver::{Delivery, Member, Turn};
-use super::{Outlook, Reader, Reading, after, ids, no_key_or_group, reply_entry, stream, with_group};
+use super::{Reader, Reading, after, ids, no_key_or_group, reply_entry, stream, with_group};
 use crate::args::{Keyword, integer};
 use crate::error::StreamError;
 use crate::families::prelude::*;
-use crate::{Wait, Want};
+use crate::{Restated, Wait, Want};
 
 #[rustfmt::skip]
 pub(super) const COMMANDS: &[Command] = &Group::Stream.of([
@@ -64,15 +64,16 @@ impl<'a> Options<'a> {
     #[inline]
     fn parse(args: &mut Args<'a>, is_group: bool, now: UnixMillis) -> Result<Self, CommandError> {
         let (member, timeout_ms, least, claim_ms) = Default::default();
-        let mut it = Self { member, count: usize::MAX, timeout_ms, least, claim_ms, needs_ack: true };
+        let mut it =
+            Self { member, count: usize::MAX, timeout_ms, least, claim_ms, needs_ack: true };
         let only_group = |name| is_group.then_some(()).ok_or(StreamError::OnlyForGroups(name));
         loop {
             match args.keyword().ok_or(CommandError::Syntax)?.upper() {
                 b"STREAMS" if args.len() > 0 => break,
                 b"COUNT" => match args.integer()? {
-..=0 => it.count = usize::MAX,
-count => it.count = count as usize,
-},
+                    ..=0 => it.count = usize::MAX,
+                    count => it.count = count as usize,
+                },
                 b"BLOCK" => it.timeout_ms = Some(parse_timeout(args.bytes()?, now)?),
                 b"MINCOUNT" => {
                     let least = Some(args.integer()?).filter(|&least| least > 0);
@@ -174,11 +175,16 @@ impl<'a> Query<'a> {
     fn has_enough(&self, view: &mut View) -> Result<bool, CommandError> {
         Ok(self.options.least.is_none_or(|least| least == 1)
             || (self.options.member.is_some() && self.sources.iter().any(|&(_, id)| id != NEW))
-            || self.reading().outlook(view, self.reader.access)? == Outlook::Ready)
+            || self.reading().ready_at(view, self.reader.access)? <= view.now())
     }
 
     /// Gives how many streams have a part in the reply.
-    fn serve(&mut self, view: &mut View, count: usize, reply: &mut Reply) -> Result<usize, CommandError> {
+    fn serve(
+        &mut self,
+        view: &mut View,
+        count: usize,
+        reply: &mut Reply,
+    ) -> Result<usize, CommandError> {
         let mut served = 0;
         for &(key, id) in &self.sources {
             let stream = stream(view, key)?.open();
@@ -195,7 +201,7 @@ impl<'a> Query<'a> {
         &mut self,
         view: &mut View,
         member: Member,
-count: usize,
+        count: usize,
         reply: &mut Reply,
     ) -> Result<usize, CommandError> {
         let Options { mut claim_ms, needs_ack, .. } = self.options;
@@ -247,12 +253,10 @@ count: usize,
     #[cold]
     fn wait(&self, view: &mut View, timeout_ms: u64) -> Result<Wait, CommandError> {
         let (reading, keys) = (self.reading(), self.sources.iter().map(|&(key, _)| key));
-        let (outlook, least) = (reading.outlook(view, self.reader.access)?, reading.least);
+        let (retry_at, least) = (reading.ready_at(view, self.reader.access)?, reading.least);
         let timeout = (timeout_ms > 0).then(|| Duration::from_millis(timeout_ms));
         let mut wait = Wait::for_want(Want::Entries(reading), keys, timeout);
-        if let Outlook::NotBefore(instant) = outlook {
-            wait.retry_at = instant;
-        }
+        wait.retry_at = retry_at;
         if self.options.member.is_none() || least > 1 {
             wait.again = Some(self.restated(Some(timeout_ms)));
         }
@@ -261,15 +265,19 @@ count: usize,
     }
 
     /// The request with its ids as they were resolved, to wait or not to.
-    fn restated(&self, timeout_ms: Option<u64>) -> Vec<Vec<u8>> {
+    fn restated(&self, timeout_ms: Option<u64>) -> Restated {
         let Options { member, count, least, claim_ms, needs_ack, .. } = self.options;
         let mut words = vec![self.request.get(0).to_vec()];
         if let Some(Member { group, consumer }) = member {
             words.extend([b"GROUP", group, consumer].map(Vec::from));
         }
         let count = (count != usize::MAX).then_some(count as u64);
-        let numbers =
-            [("COUNT", count), ("CLAIM", claim_ms), ("BLOCK", timeout_ms), ("MINCOUNT", timeout_ms.and(least))];
+        let numbers = [
+            ("COUNT", count),
+            ("CLAIM", claim_ms),
+            ("BLOCK", timeout_ms),
+            ("MINCOUNT", timeout_ms.and(least)),
+        ];
         for (name, number) in numbers {
             words.extend(number.into_iter().flat_map(|it| [name.into(), it.to_string().into()]));
         }
@@ -277,7 +285,7 @@ count: usize,
         words.push(b"STREAMS".into());
         words.extend(self.sources.iter().map(|&(key, _)| key.into()));
         words.extend(self.sources.iter().map(|&(_, id)| id.to_text()));
-        words
+        Restated(words)
     }
 }
 

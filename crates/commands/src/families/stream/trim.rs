@@ -107,7 +107,9 @@ impl Trim {
         let (mut count, below) = match self.bound {
             None => return Ok(cut),
             Some(Bound::Length(kept)) => (len.saturating_sub(kept).min(limit), None),
-            Some(Bound::Oldest(id)) if new.is_some_and(|new| new < id) => (len.min(limit), Some(id)),
+            Some(Bound::Oldest(id)) if new.is_some_and(|new| new < id) => {
+                (len.min(limit), Some(id))
+            }
             Some(Bound::Oldest(id)) => (entries.count_below(id, limit, reader.access)?, Some(id)),
         };
         if self.is_approximate && count < len {
@@ -142,7 +144,8 @@ impl Trim {
     ) -> Result<Cut, CommandError> {
         let read = stream.groups().map(|(_, group)| group.progress.last_id);
         let last = read.chain(below.map(|id| id.previous().unwrap_or(id))).min();
-        let (range, mut cut, mut has_kept) = (Id::ZERO..=last.unwrap_or(Id::MAX), Cut::default(), false);
+        let (range, mut cut, mut has_kept) =
+            (Id::ZERO..=last.unwrap_or(Id::MAX), Cut::default(), false);
         if count > 0 {
             stream.entries.scan(range.clone(), End::Front, reader.access, |entry| {
                 reader.budget.spend(stream.groups().len())?;

@@ -17,32 +17,28 @@ pub struct Reading {
     pub(super) least: u64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Outlook {
-    /// The command is worth running again.
-    Ready,
-    /// It is not, before this instant, unless one of its keys changes.
-    NotBefore(UnixMillis),
-}
-
 impl Reading {
-    /// An error is for the command to meet when it runs.
-    pub(crate) fn outlook(&self, view: &mut View, access: Access) -> Result<Outlook, CommandError> {
+    /// The instant from which the command is worth running, unless one of its keys changes.
+    pub(crate) fn ready_at(
+        &self,
+        view: &mut View,
+        access: Access,
+    ) -> Result<UnixMillis, CommandError> {
         let (now, mut missing, mut next) = (view.now(), self.least, UnixMillis::NEVER);
         for (key, id) in &self.sources {
             missing -= match (stream(view, key), &self.group) {
                 (Ok(stream), None) => stream.open().entries.count_above(*id, missing, access)?,
                 (Err(_), None) => 0,
                 (stream, Some(name)) => {
-                    let Some(found) = stream?.with_group(name) else { return Ok(Outlook::Ready) };
+                    let Some(found) = stream?.with_group(name) else { return Ok(now) };
                     self.count_for_group(found, missing, (now, &mut next), access)?
                 }
             };
             if missing == 0 {
-                return Ok(Outlook::Ready);
+                return Ok(now);
             }
         }
-        Ok(Outlook::NotBefore(next))
+        Ok(next)
     }
 
     /// How many entries a consumer would get, up to `most`. It lowers `next` to when there are more.
@@ -64,7 +60,8 @@ impl Reading {
                 break;
             }
             // Under a policy, a read drops a deleted entry, so none is looked at twice.
-            let counts = group.policy().is_some() || stream.entries.spot(pending.id, access)?.is_some();
+            let counts =
+                group.policy().is_some() || stream.entries.spot(pending.id, access)?.is_some();
             count += u64::from(counts);
         }
         Ok(count)
