@@ -6,7 +6,7 @@ import { NOBODY } from "./slots.js";
 import { groupColour } from "./widgets.js";
 
 /**
- * Slots have the colour of their group, striped with that of the group that they are going to.
+ * Slots have the colour of their group, and in the lower corner that of the one they go to.
  * @param {Heat[]} ranges @param {Int32Array} now @param {Int32Array} wanted
  */
 export function groupCells(ranges, now, wanted) {
@@ -17,7 +17,7 @@ export function groupCells(ranges, now, wanted) {
     const middle = here[here.length >> 1] ?? NOBODY;
     const label = middle !== labelled && middle !== NOBODY && String(middle);
     labelled = middle;
-    const style = `--fill: ${paint(here)}; --stripes: ${isMoving ? paint(next) : "none"}`;
+    const style = `--fill: ${paint(here)}; --wanted: ${isMoving ? paint(next) : "none"}`;
     return html("span", { class: isMoving && "moving", style }, label);
   });
 }

@@ -4,7 +4,7 @@
 import { groupCells, heatCells } from "./cells.js";
 import { byId, find, html, show, span } from "./dom.js";
 import * as format from "./format.js";
-import { NOBODY, owners, slotCount } from "./slots.js";
+import { NOBODY, owners, slotCount, sum } from "./slots.js";
 import { groupLabel, groupName } from "./widgets.js";
 
 const MAX_GROUPS_IN_KEY = 16;
@@ -33,7 +33,8 @@ export function showMap(cluster) {
   const [now, wanted] = [owners(groups, "slots"), owners(groups, "wanted_slots")];
   const heat = HEATS[String(new FormData(modes).get("mode"))];
   const values = heat ? ranges.map(heat.of) : [];
-  const most = Math.max(0, ...values);
+  // An even spread lies in the middle of the scale, so that only outliers look hot.
+  const most = Math.max(0, ...values, (2 * sum(values)) / ranges.length);
 
   const cells = heat ? heatCells(values, most) : groupCells(ranges, now, wanted);
   cells.forEach((cell, index) => {
@@ -44,8 +45,8 @@ export function showMap(cluster) {
 
   const key = heat ? [span("", "0"), span("ramp"), span("", heat.text(most))] : groupKey(cluster);
   const moving = now.filter((group, slot) => group !== wanted[slot]).length;
-  const stripes = !heat && moving > 0 && `${format.plural(moving, "slot")} to move`;
-  show(byId("map-key"), ...key, stripes && span("swatch striped", stripes));
+  const toMove = !heat && moving > 0 && `${format.plural(moving, "slot")} to move`;
+  show(byId("map-key"), ...key, toMove && span("swatch moving", toMove));
 
   const range = picked === undefined ? undefined : ranges[picked];
   const hint = `Each square is ${ranges[0] ? ranges[0].last + 1 : 0} slots. Point at one to see more.`;

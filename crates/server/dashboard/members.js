@@ -28,7 +28,7 @@ function nodeColumns({ nodes, groups }) {
       title: "Node",
       isWide: true,
       cell: ({ id, address, zone }) =>
-        noted(html("strong", {}, `Node ${id}`), zone ? `${address} · ${zone}` : address),
+        noted(html("strong", {}, `Node ${id}`), zone ? `${address} · zone ${zone}` : address),
     },
     {
       title: "Health",
@@ -88,7 +88,10 @@ const GROUP_COLUMNS = [
   },
 ];
 
-/** A cell that does not apply to the catalog. @param {Column<Group>["cell"]} cell @returns {Column<Group>["cell"]} */
+/**
+ * A cell that does not apply to the catalog.
+ * @param {(group: Group) => Child} cell @returns {(group: Group) => Child}
+ */
 function ofData(cell) {
   return (group) => (group.id === CATALOG ? format.NONE : cell(group));
 }

@@ -80,6 +80,7 @@ list.addEventListener("click", async ({ target }) => {
   show(trouble);
   try {
     await api.cancel(id);
+    byId("operations-title").focus();
   } catch (error) {
     show(trouble, `Cancelling #${id}: ${api.explain(error)}.`);
   }

@@ -5,7 +5,7 @@
 import { groupCells } from "./cells.js";
 import { html, span } from "./dom.js";
 import * as format from "./format.js";
-import { owners, ownersAfter, slotCount } from "./slots.js";
+import { owners, ownersAfter, slotCount, sum } from "./slots.js";
 import { groupLabel, table } from "./widgets.js";
 
 /** @typedef {Plan["groups"][number]} GroupChange */
@@ -115,6 +115,3 @@ const newcomers = ({ before, after }) => after.filter((node) => !before.includes
 
 /** @param {GroupChange} change */
 const leavers = ({ before, after }) => before.filter((node) => !after.includes(node));
-
-/** @param {number[]} values */
-const sum = (values) => values.reduce((total, value) => total + value, 0);

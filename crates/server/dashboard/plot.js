@@ -82,7 +82,7 @@ export class Plot {
         "div",
         { class: "times" },
         span("", `${format.duration(spanMs)} ago`),
-        span("band-key", bands.length > 0 && "operation running"),
+        bands.length > 0 && span("swatch busy-time", "during an operation"),
         span("", "now"),
       ),
     );
@@ -115,7 +115,10 @@ function roundUp(value) {
   return power * ([1, 2, 3, 4, 6, 8].find((step) => step * power >= value) ?? 10);
 }
 
-/** The unbroken stretches of samples that pass a test. @param {Sample[]} samples @param {(sample: Sample) => boolean} passes */
+/**
+ * The unbroken stretches of samples that pass a test.
+ * @param {Sample[]} samples @param {(sample: Sample) => boolean} passes
+ */
 function runs(samples, passes) {
   /** @type {Sample[][]} */
   const found = [];

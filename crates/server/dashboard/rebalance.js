@@ -52,7 +52,7 @@ start.addEventListener("click", async () => {
   try {
     await api.rebalance(weight());
     dialog.close();
-    byId("operations").focus();
+    byId("operations-title").focus();
   } catch (error) {
     const isCertain = error instanceof api.Refusal && error.status < 500;
     const outcome = isCertain ? "It has not started" : "It may have started";

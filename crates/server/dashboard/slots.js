@@ -1,8 +1,8 @@
-// Who owns which slot.
+// Counts slots, and finds their owners.
 
 /** @import { Group, Plan, Range } from "./answers.js" */
 
-export const SLOT_COUNT = 16384;
+const SLOT_COUNT = 16384;
 
 /** The id of the group that holds the catalog, and no slots. */
 export const CATALOG = 0;
@@ -10,8 +10,11 @@ export const CATALOG = 0;
 /** Stands for a slot that no group reports, as while it is handed over. */
 export const NOBODY = -1;
 
+/** @param {number[]} values */
+export const sum = (values) => values.reduce((total, value) => total + value, 0);
+
 /** @param {Range[]} slots */
-export const slotCount = (slots) => slots.reduce((sum, [first, last]) => sum + last - first + 1, 0);
+export const slotCount = (slots) => sum(slots.map(([first, last]) => last - first + 1));
 
 /** The group of each slot. @param {Group[]} groups @param {"slots" | "wanted_slots"} which */
 export function owners(groups, which) {

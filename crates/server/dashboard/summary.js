@@ -3,7 +3,7 @@
 /** @import { Cluster } from "./answers.js" */
 import { byId, html, show } from "./dom.js";
 import * as format from "./format.js";
-import { CATALOG } from "./slots.js";
+import { CATALOG, sum } from "./slots.js";
 import { status } from "./widgets.js";
 
 /** @param {Cluster} cluster */
@@ -12,7 +12,7 @@ export function showSummary(cluster) {
   const groups = cluster.groups.filter((group) => group.id !== CATALOG);
   const ready = nodes.filter((node) => node.health === "ready").length;
   const led = groups.filter((group) => group.leader !== null).length;
-  const clients = nodes.reduce((sum, node) => sum + (node.usage?.clients ?? 0), 0);
+  const clients = sum(nodes.map((node) => node.usage?.clients ?? 0));
 
   document.title = `Quorate: ${health}`;
   show(byId("health"), status(health));

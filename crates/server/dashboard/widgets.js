@@ -2,10 +2,11 @@
 
 /** @import { Child } from "./dom.js" */
 import { html, span } from "./dom.js";
-import { CATALOG, NOBODY } from "./slots.js";
+import { CATALOG } from "./slots.js";
 
-/** Keeps the hues of neighbouring ids far apart, however many there are. */
-const GOLDEN_ANGLE = 137.5;
+/** Groups take these in turn. Dark text can be read on each. */
+const PALETTE =
+  "#7aa7f5 #fba58a #52c7a5 #c9a6f2 #f3cf65 #f59ac2 #7fdbe8 #a9cf6b #d1a577 #b9c6ff".split(" ");
 
 /** @type {Record<string, string>} */
 const TONES = {
@@ -23,20 +24,15 @@ const TONES = {
 
 /** @param {number} group */
 export function groupColour(group) {
-  if (group === CATALOG || group === NOBODY) return "var(--no-group)";
-  const lightness = group % 2 === 0 ? 0.79 : 0.72;
-  return `oklch(${lightness} 0.115 ${(120 + group * GOLDEN_ANGLE) % 360})`;
+  return group > CATALOG ? PALETTE[(group - 1) % PALETTE.length] : "var(--no-group)";
 }
 
 /** @param {number} group */
 export const groupName = (group) => (group === CATALOG ? "Catalog" : `Group ${group}`);
 
-/** @param {string} colour @param {string} text */
-export const swatch = (colour, text) =>
-  html("span", { class: "swatch", style: `--colour: ${colour}` }, text);
-
 /** @param {number} group */
-export const groupLabel = (group) => swatch(groupColour(group), groupName(group));
+export const groupLabel = (group) =>
+  html("span", { class: "swatch", style: `--colour: ${groupColour(group)}` }, groupName(group));
 
 /** A health or a state, in the API's own word. @param {string} word */
 export const status = (word) => span(`status ${TONES[word] ?? ""}`, word.replace("_", " "));
