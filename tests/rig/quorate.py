@@ -34,6 +34,10 @@ def quorate_binary() -> str:
     return built_binary("quorate", "QUORATE_BIN")
 
 
+def bearer(token: str | None) -> dict[str, str]:
+    return {"Authorization": f"Bearer {token}"} if token else {}
+
+
 class QuorateNode(Node):
     """Changes to `flags`, to `settings` (its config file) and to `environment` apply at a start."""
 
@@ -66,18 +70,47 @@ class QuorateNode(Node):
         self.password = password
         self.environment |= {"QUORATE_PASSWORD": password, "QUORATE_CLUSTER_SECRET": cluster_secret}
 
-    def http_get(self, path: str, token: str | None = None) -> tuple[int, bytes]:
-        headers = {"Authorization": f"Bearer {token}"} if token else {}
+    def http(
+        self, method: str, path: str, body: bytes | None, headers: Mapping[str, str]
+    ) -> tuple[int, bytes]:
         with closing(HTTPConnection(self.host.ip, self.admin_port, TIMEOUT_S)) as connection:
-            connection.request("GET", path, headers=headers)
+            connection.request(method, path, body, headers)
             response = connection.getresponse()
             return response.status, response.read()
 
-    def admin(self, path: str) -> Any:
-        status, body = self.http_get(path, self.password)
-        if status != HTTPStatus.OK:
-            raise HTTPException(f"{self} answered GET {path} with {status}: {body!r}")
-        return json.loads(body)
+    def http_get(self, path: str, token: str | None = None) -> tuple[int, bytes]:
+        return self.http("GET", path, None, bearer(token))
+
+    def admin_call(self, method: str, path: str, body: Any = None) -> tuple[int, Any]:
+        """The status and the JSON of the answer, be it a refusal or not."""
+        headers = bearer(self.password) | {"Content-Type": "application/json"}
+        data = None if body is None else json.dumps(body).encode()
+        status, answer = self.http(method, path, data, headers)
+        return status, json.loads(answer)
+
+    def admin(self, path: str, method: str = "GET", body: Any = None) -> Any:
+        status, answer = self.admin_call(method, path, body)
+        if status not in (HTTPStatus.OK, HTTPStatus.ACCEPTED):
+            raise HTTPException(f"{self} answered {method} {path} with {status}: {answer}")
+        return answer
+
+    def admin_post(self, path: str, **body: Any) -> Any:
+        return self.admin(path, "POST", body)
+
+    def wait_done(self, operation: Any, timeout_s: float = 60) -> Any:
+        """Wait until an operation that the API returned has ended, and demand that it is done."""
+
+        def ended() -> Any:
+            latest = self.admin(f"/v1/operations/{operation['id']}")
+            return latest["state"] != "running" and latest
+
+        latest = wait_until(f"operation {operation['id']} has ended", ended, timeout_s)
+        assert latest["state"] == "done", latest
+        return latest
+
+    @property
+    def admin_url(self) -> str:
+        return f"http://{self.host.ip}:{self.admin_port}"
 
     def status(self) -> Any:
         return self.admin("/v1/node")

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use quorate_keyspace::Stats;
+use quorate_replication::{Replica, Summary};
 use quorate_storage::GroupId;
 use serde::{Deserialize, Serialize};
 
@@ -20,6 +22,12 @@ impl Holdings {
     pub fn used_bytes(&self) -> u64 {
         self.group_bytes.values().sum()
     }
+}
+
+/// The memory that a replica's committed data takes.
+pub fn memory_bytes(replica: &Replica) -> u64 {
+    let Summary { keys, expiring_keys, bytes, .. } = replica.summary();
+    Stats { keys, expiring_keys, bytes, ..Stats::default() }.memory_bytes()
 }
 
 impl Node {

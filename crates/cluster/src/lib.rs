@@ -7,6 +7,7 @@
 //! - `hosting` starts and stops replicas as each group's `placement` says.
 //! - `moves` brings slots to where the catalog wants them, and `owners` tracks where they are.
 //! - `blocks` has snapshots taken so that the sealed blocks of streams can leave memory.
+//! - `meters` counts requests, and `survey` gathers every node's figures.
 //! - `upkeep`, `members` and `balance` keep the log short, the replicas whole and the leaders spread.
 
 mod audience;
@@ -20,6 +21,7 @@ mod holdings;
 mod hosting;
 mod members;
 mod message;
+mod meters;
 mod moves;
 mod node;
 mod node_file;
@@ -32,13 +34,15 @@ mod relay;
 mod routing;
 mod slot_group;
 mod start;
+mod survey;
 mod upkeep;
 
 pub use audience::{Feed, Interest, Served, Waiter, Waiting, Watch};
 pub use blocks::Blocks;
 pub use catalog::{Addresses, CATALOG, Catalog, Entries, Member};
 pub use catalog_change::Replaced;
-pub use holdings::Holdings;
+pub use holdings::{Holdings, memory_bytes};
+pub use meters::{Meters, Process, Traffic};
 pub use node::Node;
 pub use operations::{
     Goal, GroupChange, NodeChange, Operation, OperationId, Plan, Progress, Refusal, Share,
@@ -49,3 +53,4 @@ pub use platform::{Platform, RealWorld, Seeds, Settings, World};
 pub use routing::{ClusterView, GroupView, MemberView, Route};
 pub use slot_group::{Caller, Effect, Groups, SlotGroup};
 pub use start::StartError;
+pub use survey::{ReplicaReport, Report, Survey};

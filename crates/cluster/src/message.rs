@@ -46,6 +46,8 @@ pub(crate) enum Request {
     Weigh(GroupId),
     /// Has the group's leader hand over to that node.
     GiveWay(GroupId, NodeId),
+    /// Answered with a [`Report`](crate::Report).
+    Report,
 }
 
 impl Request {
@@ -133,6 +135,7 @@ impl PeerService for Node {
                     wire::encode(&())
                 }
                 (Request::Call(call), Some(_)) => wire::encode(&self.answer_call(call).await),
+                (Request::Report, Some(_)) => wire::encode(&self.report().await),
                 (Request::Weigh(group), Some(_)) => wire::encode(&self.weigh(group).await),
                 (Request::GiveWay(group, to), Some(_)) => {
                     self.give_way(group, to).await;

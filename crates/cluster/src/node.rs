@@ -15,7 +15,8 @@ use crate::hosting::Hosted;
 use crate::message::Candidacy;
 use crate::owners::Owners;
 use crate::relay::Relay;
-use crate::{Blocks, Catalog, Interest, Platform, Settings};
+use crate::survey::LastSurvey;
+use crate::{Blocks, Catalog, Interest, Meters, Platform, Settings};
 
 /// A node answers peers and clients from the moment it is made. [`Node::start`] gives it an
 /// identity and then replicas.
@@ -24,8 +25,8 @@ pub struct Node {
     pub settings: Settings,
     pub interest: Arc<Interest>,
     pub blocks: Blocks,
-    /// Gives each slot's requests a second, in the whole cluster.
-    pub request_rates: OnceLock<Box<dyn Fn() -> Vec<f64> + Send + Sync>>,
+    pub meters: Meters,
+    pub(crate) last_survey: LastSurvey,
     pub(crate) peers: Arc<Peers>,
     pub(crate) id: OnceLock<NodeId>,
     pub(crate) catalog: KnownCatalog,
@@ -66,7 +67,8 @@ impl Node {
             owners: Mutex::default(),
             hosted: OnceLock::new(),
             replicas: watch::Sender::default(),
-            request_rates: OnceLock::new(),
+            meters: Meters::new(),
+            last_survey: LastSurvey::default(),
             farewell: Notify::new(),
             changes: watch::Sender::new(()),
             failure,

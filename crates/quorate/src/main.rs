@@ -1,5 +1,6 @@
 //! The `quorate` command.
 
+mod admin;
 mod allocator;
 mod config;
 mod dev;
@@ -29,6 +30,8 @@ enum Command {
     Serve(config::Flags),
     /// Run a local cluster of real processes, until Ctrl-C
     Dev(dev::Flags),
+    #[command(flatten)]
+    Admin(admin::Command),
 }
 
 fn main() -> ExitCode {
@@ -46,7 +49,12 @@ fn main() -> ExitCode {
         std::process::abort();
     }));
 
-    match run(command) {
+    let result = match command {
+        Command::Serve(flags) => run(serve::run(flags)),
+        Command::Dev(flags) => run(dev::run(flags)),
+        Command::Admin(command) => return admin::run(command),
+    };
+    match result {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("quorate: {error:#}");
@@ -55,17 +63,14 @@ fn main() -> ExitCode {
     }
 }
 
-fn run(command: Command) -> anyhow::Result<()> {
+fn run(command: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
     allocator::configure()?;
     scheduler::prefer_batches();
     let runtime = tokio::runtime::Builder::new_current_thread()
         .thread_stack_size(quorate_server::SCRIPT_STACK_BYTES)
         .enable_all()
         .build()?;
-    let result = match command {
-        Command::Serve(flags) => runtime.block_on(serve::run(flags)),
-        Command::Dev(flags) => runtime.block_on(dev::run(flags)),
-    };
+    let result = runtime.block_on(command);
     // Whatever workers still do is safe to cut short, and freeing the data would only take time.
     std::mem::forget(runtime);
     result

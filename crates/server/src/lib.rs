@@ -15,7 +15,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-pub use admin::serve_admin;
+pub use admin::{api, serve_admin};
 pub use operating::default_memory_limit;
 use parking_lot::Mutex;
 use quorate_cluster::Node;

@@ -1,6 +1,7 @@
 //! Joins the [`Switchboard`] to the node: its settings, its peers, and what its groups commit.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use quorate_cluster::{Feed, Route};
@@ -141,7 +142,10 @@ impl Server {
                     work += self.invalidate(&mut changes);
                     self.discard(self.switchboard.invalidate_all());
                 }
-                Notice::Departed(slots) => self.stop_following(&slots).await,
+                Notice::Departed(slots) => {
+                    self.node.meters.slots_sent.fetch_add(slots.len() as u64, Relaxed);
+                    self.stop_following(&slots).await;
+                }
             }
             if changes.len() == CHANGES_AT_ONCE {
                 work += self.invalidate(&mut changes);

@@ -5,6 +5,7 @@
 
 mod disk;
 mod failure;
+mod histogram;
 mod rocks;
 mod snapshot;
 mod wal;
@@ -12,6 +13,7 @@ mod workers;
 
 pub use disk::{Change, Disk, File, KeyValue, LocalDisk};
 pub use failure::Failure;
+pub use histogram::Histogram;
 pub use snapshot::{ChunkId, Chunks, Manifest, Snapshot, SnapshotStore, SnapshotWriter};
 pub use wal::{Wal, WalOptions};
 pub use workers::{HUGE_BYTES, ThreadPool, Workers};

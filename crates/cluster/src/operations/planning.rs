@@ -38,7 +38,7 @@ impl Node {
         if let Some(nodes) = nodes {
             let weights = match goal {
                 Goal::Rebalance { by: Weight::Memory } => bytes.clone(),
-                Goal::Rebalance { by: Weight::Load } => self.load_by_slot()?,
+                Goal::Rebalance { by: Weight::Load } => self.load_by_slot().await,
                 _ => vec![0; Slot::COUNT],
             };
             let (copies, groups) = (catalog.copies, catalog.wanted_groups);
@@ -126,10 +126,8 @@ impl Node {
         Ok(bytes)
     }
 
-    fn load_by_slot(&self) -> Result<Vec<u64>, Refusal> {
-        let rates = self.request_rates.get();
-        let rates = rates.ok_or_else(|| super::unavailable("no request rates are known"))?;
-        Ok(rates().into_iter().map(|rate| (rate * 1000.0) as u64).collect())
+    async fn load_by_slot(&self) -> Vec<u64> {
+        self.survey().await.slot_rates().into_iter().map(|rate| (rate * 1000.0) as u64).collect()
     }
 
     /// The size of each slot of a group that serves here.

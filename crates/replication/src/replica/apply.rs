@@ -5,6 +5,7 @@
 
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use futures::{Stream, TryStreamExt};
 use openraft::alias::{SnapshotMetaOf, SnapshotOf};
@@ -87,6 +88,7 @@ impl Applier {
             self.leadership = Some(leadership.clone());
             self.core.leadership.send_replace(Some(leadership));
             self.core.announce();
+            self.core.env.counters.elections_won.fetch_add(1, Relaxed);
             tracing::info!(group = %self.core.group, term = author.term, "leading");
         }
         Ok(())

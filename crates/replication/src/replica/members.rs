@@ -1,6 +1,6 @@
 //! Changes who leads a group and who is in it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use openraft::{ChangeMembers, Instant, LogIdOptionExt, ServerState};
@@ -9,7 +9,7 @@ use tokio::time::timeout;
 use super::leadership::Pause;
 use super::{CAUGHT_UP_ENTRIES, Leadership, Outcome, Replica};
 use crate::raft_types::Types;
-use crate::{ReplicaId, timing};
+use crate::{NodeId, ReplicaId, timing};
 
 /// A hand-over is called off if the leader's batches take longer than this to commit.
 const DRAIN_TIMEOUT: Duration = Duration::from_millis(150);
@@ -48,6 +48,18 @@ impl Replica {
             Some(is_near && heard.elapsed() < 3 * timing::HEARTBEAT)
         };
         self.metrics::<Option<bool>>(check).unwrap_or(false)
+    }
+
+    /// How many entries each other replica has yet to store. It is empty unless this one leads.
+    pub fn follower_lags(&self) -> BTreeMap<NodeId, u64> {
+        self.metrics(|metrics| {
+            let end = metrics.last_log_index.map_or(0, |last| last + 1);
+            let followers =
+                metrics.replication.iter().flatten().filter(|(id, _)| **id != self.id());
+            followers
+                .map(|(id, stored)| (id.node, end.saturating_sub(stored.next_index())))
+                .collect()
+        })
     }
 
     /// Lets `successor` lead. Commands stop and batches commit first, so that none is lost.

@@ -87,6 +87,7 @@ pub struct Counters {
     pub snapshots: AtomicU64,
     pub snapshots_installed: AtomicU64,
     pub rebuilds: AtomicU64,
+    pub elections_won: AtomicU64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

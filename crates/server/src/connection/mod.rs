@@ -175,6 +175,7 @@ impl Connection {
         self.server.busy_connections.fetch_add(1, Relaxed);
         let mut next = self.round.run(&self.server, &mut self.desk, requests, now).await;
         self.server.busy_connections.fetch_sub(1, Relaxed);
+        self.server.node.meters.time_requests(next - first, now.elapsed());
         self.server.show_commands(&self.desk.session);
 
         let last = resolve(self.desk.input.get(first.max(next.saturating_sub(1)))).ok();

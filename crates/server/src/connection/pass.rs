@@ -207,8 +207,9 @@ impl<'a> Pass<'a> {
             return Err(self.block(job, *wait, seat, effect));
         }
 
-        let (round, claim) = (&mut *self.round, seat.claim);
+        let (round, claim, meters) = (&mut *self.round, seat.claim, &self.server.node.meters);
         let mut hold = |job: Job, effect: Effect, end: usize| {
+            meters.count_request(job.slot);
             round.hold_under(claim, job.request, start..end, effect, job.command.is_write());
             start = end;
             end < MAX_REPLY_BYTES

@@ -189,7 +189,8 @@ impl Pass<'_> {
         let is_script = work.execution.is_none();
         let mut later =
             (work.request + 1..end).take(if is_script { MAX_SCRIPTS_AT_ONCE } else { 0 });
-        let begin = move |work, turn, desk: &Desk| {
+        let begin = move |work: Work, turn, desk: &Desk| {
+            work.slot.inspect(|slot| server.node.meters.count_request(*slot));
             Running::begin(work, &server, desk, vec![replica.clone()], vec![turn], room)
         };
         let mut running = begin(work, seat.turn, self.desk);

@@ -92,7 +92,7 @@ impl Server {
         }
     }
 
-    fn memory_use(&self) -> MemoryUse {
+    pub(crate) fn memory_use(&self) -> MemoryUse {
         let holdings = self.holdings(&self.config());
         let mut history = self.operations.figures.history.lock();
         history.peak_bytes = history.peak_bytes.max(holdings.used_bytes());
@@ -110,7 +110,7 @@ impl Server {
         }
     }
 
-    fn tallies(&self) -> Tallies {
+    pub(crate) fn tallies(&self) -> Tallies {
         let [received_bytes, sent_bytes] = self.clients.traffic_bytes();
         let groups = self.operations.figures.groups.lock();
         let sum = |pick: fn(&Counters) -> &Counter| groups.values().map(|it| pick(it).get()).sum();

@@ -6,10 +6,10 @@
 use std::collections::BTreeMap;
 
 use parking_lot::Mutex;
-use quorate_cluster::{CATALOG, Holdings, SlotGroup};
+use quorate_cluster::{CATALOG, Holdings, SlotGroup, memory_bytes};
 use quorate_commands::{Config, Operating, Room};
-use quorate_keyspace::{Eviction, Stats};
-use quorate_replication::{Replica, Summary, Turn};
+use quorate_keyspace::Eviction;
+use quorate_replication::{Replica, Turn};
 use quorate_storage::GroupId;
 
 use super::allowance::{Allowance, default_memory_limit};
@@ -129,11 +129,7 @@ impl Server {
 
     /// This node's limit, and its replicas as they have committed.
     pub(super) fn holdings(&self, config: &Config) -> Holdings {
-        let size = |replica: Replica| {
-            let Summary { keys, expiring_keys, bytes, .. } = replica.summary();
-            let stats = Stats { keys, expiring_keys, bytes, ..Stats::default() };
-            (replica.group(), stats.memory_bytes())
-        };
+        let size = |replica: Replica| (replica.group(), memory_bytes(&replica));
         let replicas = self.node.replicas().filter(|replica| replica.group() != CATALOG);
         Holdings {
             limit_bytes: config.maxmemory_bytes.or(self.operations.memory.own_limit_bytes),

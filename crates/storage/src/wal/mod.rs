@@ -21,7 +21,7 @@ use tokio::sync::oneshot;
 use self::format::{BARE_FRAME_BYTES, Frame, Head, Header, Kind, Stamp};
 use self::index::{GroupIndex, Location, Position};
 use self::recovery::Recovered;
-use crate::{Disk, Failure, File, GroupId, Workers, damaged};
+use crate::{Disk, Failure, File, GroupId, Histogram, Workers, damaged};
 
 pub(crate) const FOLDER: &str = "wal";
 
@@ -75,6 +75,7 @@ struct Log {
     queue: VecDeque<Write>,
     is_writing: bool,
     is_full: bool,
+    sync_durations: Histogram,
 }
 
 impl Wal {
@@ -123,6 +124,7 @@ impl Wal {
             queue: VecDeque::new(),
             is_writing: false,
             is_full: false,
+            sync_durations: Histogram::default(),
         };
         // New frames could end just where a whole one lies beyond a torn one, and bring it back.
         if clean_size != Some(options.segment_bytes) {
@@ -223,6 +225,11 @@ impl Wal {
     /// Whether the disk is down to the room that is kept for the writes under way.
     pub fn is_full(&self) -> bool {
         self.0.log.lock().is_full
+    }
+
+    /// How long each write has taken, with its sync.
+    pub fn sync_durations(&self) -> Histogram {
+        self.0.log.lock().sync_durations.clone()
     }
 
     /// Whether a full disk leaves a spare segment, which writes that make room may use.

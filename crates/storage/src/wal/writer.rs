@@ -6,6 +6,7 @@
 
 use std::io;
 use std::sync::Arc;
+use std::time::Instant;
 
 use super::format::{Frame, Head, Header, Kind};
 use super::index::Position;
@@ -115,6 +116,7 @@ impl Wal {
         let current = log.segments.back().cloned();
         drop(log);
 
+        let start = Instant::now();
         if let Some((header, spare)) = opens {
             self.write_first(&header, &spare, &bytes, current.as_deref())?;
             self.check_room()?;
@@ -123,7 +125,10 @@ impl Wal {
             file.write_at(&bytes, at.offset.into())?;
             file.sync()?;
         }
-        self.0.log.lock().synced = Position { offset: at.offset + bytes.len() as u32, ..at };
+        let mut log = self.0.log.lock();
+        log.synced = Position { offset: at.offset + bytes.len() as u32, ..at };
+        log.sync_durations.record(start.elapsed(), u64::from(!bytes.is_empty()));
+        drop(log);
         on_synced.into_iter().for_each(|callback| callback());
         Ok(true)
     }
