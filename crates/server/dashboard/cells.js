@@ -14,9 +14,9 @@ export function groupCells(ranges, now, wanted) {
   return ranges.map(({ first, last }) => {
     const [here, next] = [now.subarray(first, last + 1), wanted.subarray(first, last + 1)];
     const isMoving = here.some((group, slot) => group !== next[slot]);
-    const middle = here[here.length >> 1] ?? NOBODY;
-    const label = middle !== labelled && middle !== NOBODY && String(middle);
-    labelled = middle;
+    const owner = here.reduce((left, right) => (left === right ? left : NOBODY));
+    const label = owner !== labelled && owner !== NOBODY && String(owner);
+    labelled = owner;
     const style = `--fill: ${paint(here)}; --wanted: ${isMoving ? paint(next) : "none"}`;
     return html("span", { class: isMoving && "moving", style }, label);
   });
@@ -26,7 +26,7 @@ export function groupCells(ranges, now, wanted) {
 export const heatCells = (values, most) =>
   values.map((value) => html("span", { class: "heat", style: `--heat: ${value / (most || 1)}` }));
 
-/** A background with one band for each run of slots in the same group. @param {Int32Array} groups */
+/** A background with a band for each run of slots in one group. @param {Int32Array} groups */
 function paint(groups) {
   /** @type {string[]} */
   const bands = [];

@@ -62,9 +62,10 @@ function patchChildren(parent, wanted) {
   wanted.forEach((node, index) => {
     const old = present[index];
     if (!old) parent.append(node);
+    else if (old.isEqualNode(node)) return;
     else if (old.nodeName !== node.nodeName) old.replaceWith(node);
     else if (old instanceof Element && node instanceof Element) patch(old, node);
-    else if (old.nodeValue !== node.nodeValue) old.nodeValue = node.nodeValue;
+    else old.nodeValue = node.nodeValue;
   });
 }
 

@@ -49,7 +49,7 @@ export function showMap(cluster) {
   show(byId("map-key"), ...key, toMove && span("swatch moving", toMove));
 
   const range = picked === undefined ? undefined : ranges[picked];
-  const hint = `Each square is ${ranges[0] ? ranges[0].last + 1 : 0} slots. Point at one to see more.`;
+  const hint = `Each square is ${now.length / ranges.length} slots. Point at one to see more.`;
   const text = range ? describe(range, now, wanted) : hint;
   show(byId("map-detail"), text);
   map.setAttribute("aria-valuenow", String(picked ?? 0));

@@ -8,10 +8,30 @@ import * as format from "./format.js";
 import { CATALOG, slotCount } from "./slots.js";
 import { bar, groupColour, groupLabel, groupName, noted, status, table } from "./widgets.js";
 
+const MAX_ROWS = 100;
+
 /** @param {Cluster} cluster */
 export function showMembers(cluster) {
-  show(byId("nodes"), table(nodeColumns(cluster), cluster.nodes));
-  show(byId("groups"), table(GROUP_COLUMNS, cluster.groups));
+  showTable("nodes", nodeColumns(cluster), cluster.nodes, ({ health }) => health === "ready");
+  showTable(
+    "groups",
+    GROUP_COLUMNS,
+    cluster.groups,
+    ({ leader, copies }) => leader !== null && copies.every((replica) => replica.caught_up),
+  );
+}
+
+/**
+ * A table that is too long to redraw every second keeps the rows that are in trouble.
+ * @template Row
+ * @param {string} id @param {Column<Row>[]} columns @param {Row[]} rows
+ * @param {(row: Row) => boolean} isWell
+ */
+function showTable(id, columns, rows, isWell) {
+  if (rows.length <= MAX_ROWS) return show(byId(id), table(columns, rows));
+  const kept = rows.toSorted((a, b) => Number(isWell(a)) - Number(isWell(b))).slice(0, MAX_ROWS);
+  const remark = `${MAX_ROWS} of ${format.count(rows.length)}, those in trouble first.`;
+  show(byId(id), html("small", {}, remark), table(columns, kept));
 }
 
 /** @param {Cluster} cluster @returns {Column<Member>[]} */

@@ -8,7 +8,8 @@ const MAX_GAP_MS = 5000;
 const MIN_SPAN_MS = 30000;
 const SIZE = 1000;
 
-/** @typedef {{ timeMs: number, isBusy: boolean, values: Record<string, number | undefined> }} Sample */
+/** @typedef {Record<string, number | undefined>} Values By the key of their series. */
+/** @typedef {{ timeMs: number, isBusy: boolean, values: Values }} Sample */
 /** @typedef {{ key: string, title: string }} Series */
 
 export class Plot {

@@ -46,7 +46,11 @@ export const noted = (value, remark) => span("noted", span("", value), html("sma
 
 /**
  * @template Row
- * @typedef {{ title: string, isNumber?: boolean, isWide?: boolean, cell: (row: Row) => Child }} Column
+ * @typedef {object} Column
+ * @property {string} title
+ * @property {(row: Row) => Child} cell
+ * @property {boolean} [isNumber]
+ * @property {boolean} [isWide]
  */
 
 /**
