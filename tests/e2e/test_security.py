@@ -42,12 +42,23 @@ def test_a_cluster_client_logs_in(guarded: QuorateCluster, protocol: int) -> Non
         assert client.get("protocol") == b"%d" % protocol
 
 
-@pytest.mark.parametrize("path", ["/v1/cluster", "/v1/node", "/v1/node/digests"])
+@pytest.mark.parametrize("path", ["/v1/cluster", "/v1/node", "/v1/operations", "/metrics"])
 def test_the_admin_api_needs_the_password_as_its_token(guarded: QuorateCluster, path: str) -> None:
     node = guarded.nodes[0]
     for token in (None, "wrong", PASSWORD[:-1], SECRET):
         assert node.http_get(path, token)[0] == HTTPStatus.UNAUTHORIZED
     assert node.http_get(path, PASSWORD)[0] == HTTPStatus.OK
+
+
+def test_every_documented_call_but_the_probes_needs_the_token(guarded: QuorateCluster) -> None:
+    node = guarded.nodes[0]
+    unguarded = {
+        path
+        for path, methods in node.admin("/openapi.json")["paths"].items()
+        for method in methods
+        if node.http(method.upper(), path.format(id=1), None, {})[0] != HTTPStatus.UNAUTHORIZED
+    }
+    assert unguarded == {"/healthz", "/readyz"}
 
 
 def test_probes_need_no_token(guarded: QuorateCluster) -> None:
