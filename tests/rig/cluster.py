@@ -176,6 +176,9 @@ class Cluster(ABC, Generic[N]):
     def leaders(self) -> list[N]:
         return list(dict.fromkeys(self.slot_leaders()))
 
+    def leader_of(self, key: str) -> N:
+        return self.slot_leaders()[slot_of(key)]
+
     def keys_led_by(self, node: Node, count: int) -> list[str]:
         leaders = self.slot_leaders()
         assert node in leaders, f"{node} leads no slot"

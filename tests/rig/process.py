@@ -66,6 +66,13 @@ class Process:
     def resident_bytes(self) -> int:
         return self._root.memory_info().rss
 
+    def peak_resident_bytes(self) -> int:
+        """The most since the start or the last call, as the kernel has seen it."""
+        folder = Path("/proc", str(self._popen.pid))
+        peak_kib = int((folder / "status").read_text().split("VmHWM:")[1].split()[0])
+        (folder / "clear_refs").write_text("5")
+        return peak_kib * 1024
+
     def virtual_bytes(self) -> int:
         return self._root.memory_info().vms
 

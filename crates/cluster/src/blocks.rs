@@ -9,7 +9,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use quorate_keyspace::{Cache, Shelf, Source};
+use quorate_keyspace::{Cache, Cold, Pinned, Shelf, Source};
 use quorate_storage::{ChunkId, Chunks, Failure, GroupId, Snapshot, is_superseded};
 use tokio::time::{Instant, sleep};
 
@@ -23,6 +23,7 @@ const WRITTEN_PER_FREED: u64 = 4;
 /// Less than one part in this many of the budget is not worth a snapshot to free.
 const DEAD_PARTS: u64 = 256;
 const FREEING_INTERVAL: Duration = Duration::from_secs(1);
+const SWEEP_PIN_TIME: Duration = Duration::from_millis(500);
 
 /// The sealed blocks of all of a node's replicas.
 pub struct Blocks {
@@ -107,6 +108,20 @@ impl Source for Stored {
 }
 
 impl Node {
+    /// Adds `cold` to `pinned`, on a worker.
+    pub async fn pin(&self, cold: Cold, mut pinned: Pinned) -> io::Result<Pinned> {
+        self.platform.workers.run(move || pinned.load(cold).map(|()| pinned)).await
+    }
+
+    /// Brings in blocks that a sweep has missed, and keeps them for its next try.
+    pub(crate) async fn pin_for_sweep(&self, cold: Cold) {
+        let pinned = self.pin(cold, Pinned::default()).await;
+        tokio::spawn(async move {
+            sleep(SWEEP_PIN_TIME).await;
+            drop(pinned);
+        });
+    }
+
     pub(crate) async fn store_blocks(self: Arc<Self>) {
         let mut freed_at = Instant::now();
         loop {

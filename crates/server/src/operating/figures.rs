@@ -87,6 +87,8 @@ impl Server {
             extra: vec![
                 ("groups_led", led().count().to_string()),
                 ("log_bytes", log_bytes.to_string()),
+                ("stream_cache_bytes", self.node.blocks.resident_bytes().to_string()),
+                ("stream_stored_bytes", self.node.blocks.stored_bytes().to_string()),
                 ("disk_full", u8::from(self.node.is_disk_full()).to_string()),
             ],
         }

@@ -182,3 +182,38 @@ fn a_missing_file_is_damage() {
         assert_damage(reopen(&directory), format!("without *{name}*"));
     }
 }
+
+#[test]
+fn a_chunk_in_use_is_spared_until_a_later_snapshot_even_across_a_restart() {
+    let (directory, mut rng) = (Directory::new(), Rng::with_seed(1));
+    let mut all = saved(&directory, &mut rng);
+    let (used, unused) = (all.pop_first().unwrap(), all.pop_first().unwrap());
+    let store = SnapshotStore::open(&*directory.disk).unwrap();
+    for _ in 0..2 {
+        let mut writer = write(store.extend(GROUP, store.load(GROUP).unwrap()), &Chunks::new());
+        writer.spare(move |id| id == used.0);
+        let snapshot = commit(writer, &all);
+        assert_eq!(snapshot.read(used.0).unwrap(), used.1);
+        assert_damage(snapshot.read(unused.0), "an unused chunk");
+    }
+    drop(store);
+
+    let store = SnapshotStore::open(&*directory.disk).unwrap();
+    let current = store.load(GROUP).unwrap().unwrap();
+    assert!(current.has_spared_chunks());
+    let snapshot = commit(write(store.extend(GROUP, Some(current)), &Chunks::new()), &all);
+    assert!(!snapshot.has_spared_chunks());
+    assert_damage(snapshot.read(used.0), "a chunk that was spared");
+    assert_eq!(read(&store, GROUP).unwrap(), all);
+}
+
+#[test]
+fn a_chunk_that_went_with_its_lineage_is_no_damage() {
+    let (directory, mut rng) = (Directory::new(), Rng::with_seed(1));
+    saved(&directory, &mut rng);
+    let store = SnapshotStore::open(&*directory.disk).unwrap();
+    let old = store.load(GROUP).unwrap().unwrap();
+    let received = chunks(&mut rng, 1..3, 50);
+    commit(write(store.receive(GROUP, Some(old.clone())), &received), &received);
+    assert!(quorate_storage::is_superseded(&old.read(ChunkId(1)).unwrap_err()));
+}

@@ -48,10 +48,6 @@ impl Cache {
         self.unstored_bytes() + self.recent.lock().bytes
     }
 
-    pub(super) fn holds(&self, ticket: Ticket) -> bool {
-        self.recent.lock().blocks.contains_key(&ticket)
-    }
-
     pub(super) fn get(&self, ticket: &mut Ticket) -> Option<Arc<[u8]>> {
         let mut recent = self.recent.lock();
         let bytes = recent.remove(*ticket)?;

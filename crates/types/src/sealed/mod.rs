@@ -22,6 +22,9 @@ use crate::format::ensure;
 use crate::load::read_run;
 use crate::piece::StoredId;
 
+/// The least that is read ahead.
+const READ_AHEAD_BYTES: usize = 1 << 20;
+
 /// Reads the chunks of a group's snapshots, on any thread.
 pub trait Source: Send + Sync {
     fn read(&self, id: u64) -> io::Result<Vec<u8>>;
@@ -49,13 +52,16 @@ struct Residence {
     ticket: Ticket,
 }
 
-/// The blocks that a command wants and that are not in memory, in the order in which it reads them.
+/// A block that a command wants and that is not in memory, then those that it may read next.
 #[derive(Clone, Debug)]
 pub struct Cold(pub Vec<Arc<Sealed>>);
 
 /// Blocks that stay in memory, whatever the cache drops, for as long as this lives.
 #[derive(Default)]
-pub struct Pinned(Vec<Arc<Sealed>>);
+pub struct Pinned {
+    blocks: Vec<Arc<Sealed>>,
+    bytes: usize,
+}
 
 impl Sealed {
     pub fn new(bytes: Vec<u8>) -> Arc<Self> {
@@ -103,13 +109,6 @@ impl Sealed {
         residence.held.clone().or_else(|| self.shelf.get()?.cache.get(&mut residence.ticket))
     }
 
-    /// Whether the bytes are in memory. Asking does not keep them there any longer.
-    fn is_resident(&self) -> bool {
-        let residence = self.residence.lock();
-        residence.held.is_some()
-            || self.shelf.get().is_some_and(|shelf| shelf.cache.holds(residence.ticket))
-    }
-
     fn source(&self) -> &dyn Source {
         &**self.source.get().expect("a block holds its bytes until they are stored")
     }
@@ -138,18 +137,6 @@ impl std::fmt::Debug for Sealed {
     }
 }
 
-impl Cold {
-    pub fn len_bytes(&self) -> usize {
-        self.0.iter().map(|block| block.len).sum()
-    }
-
-    /// The cold blocks that come next, if these continue a read in either direction.
-    pub fn read_ahead(&self) -> Self {
-        let ahead = || self.0.first()?.shelf.get()?.read_ahead(self.0.first()?, self.0.last()?);
-        Self(ahead().unwrap_or_default())
-    }
-}
-
 impl PartialEq for Cold {
     fn eq(&self, other: &Self) -> bool {
         self.0.iter().map(Arc::as_ptr).eq(other.0.iter().map(Arc::as_ptr))
@@ -159,27 +146,33 @@ impl PartialEq for Cold {
 impl Eq for Cold {}
 
 impl Pinned {
-    /// Brings `cold` into memory, and keeps it there. It blocks.
+    /// Brings in the first block of `cold`, and reads ahead as much as is pinned already. So a
+    /// command that starts again after each call does twice its work at most. It blocks.
     pub fn load(&mut self, cold: Cold) -> io::Result<()> {
-        for block in cold.0 {
+        let end_bytes = self.bytes + self.bytes.max(READ_AHEAD_BYTES);
+        for (index, block) in cold.0.into_iter().enumerate() {
+            if index > 0 && self.bytes + block.len > end_bytes {
+                break;
+            }
             let bytes = block.load()?;
             let mut residence = block.residence.lock();
             residence.pins += 1;
             residence.held = Some(bytes);
             drop(residence);
-            self.0.push(block);
+            self.bytes += block.len;
+            self.blocks.push(block);
         }
         Ok(())
     }
 
     pub fn len_bytes(&self) -> usize {
-        self.0.iter().map(|block| block.len).sum()
+        self.bytes
     }
 }
 
 impl Drop for Pinned {
     fn drop(&mut self) {
-        for block in &self.0 {
+        for block in &self.blocks {
             let mut residence = block.residence.lock();
             residence.pins -= 1;
             if residence.pins == 0 && block.source.get().is_some() {

@@ -10,16 +10,12 @@ use parking_lot::Mutex;
 use super::{Cache, Sealed, Source};
 use crate::PIECE_BYTES;
 
-/// How far a read is followed ahead, unless the budget is small.
-const READ_AHEAD_BYTES: u64 = 2 << 20;
-const READ_AHEAD_BLOCKS: usize = 256;
-
 pub struct Shelf {
     pub(super) cache: Arc<Cache>,
     unstored_bytes: AtomicU64,
     stored_bytes: AtomicU64,
     dead_bytes: AtomicU64,
-    /// By their first id, each with the id after its last. A stream's blocks are in its own order.
+    /// By their first id, each with the id after its last.
     stored: Mutex<BTreeMap<u64, (u64, Weak<Sealed>)>>,
 }
 
@@ -134,30 +130,5 @@ impl Shelf {
         if len > 0 && self.unstored_bytes.fetch_sub(len, Relaxed) == len {
             self.cache.filling_shelves.fetch_sub(1, Relaxed);
         }
-    }
-
-    /// The cold blocks beyond those from `first` to `last`, if the block on their other side is in
-    /// memory. That is the sign of a reader who is passing through.
-    pub(super) fn read_ahead(&self, first: &Sealed, last: &Sealed) -> Option<Vec<Arc<Sealed>>> {
-        let (first, last) = (first.stored_id.get(), last.stored_id.get());
-        let stored = self.stored.lock();
-        let alive = |(_, (_, block)): (&u64, &(u64, Weak<Sealed>))| block.upgrade();
-        let below = stored.range(..first.min(last)).rev().filter_map(alive);
-        let below: Vec<_> = below.take(READ_AHEAD_BLOCKS).collect();
-        let above = stored.range(first.max(last)..).skip(1).filter_map(alive);
-        let above: Vec<_> = above.take(READ_AHEAD_BLOCKS).collect();
-        drop(stored);
-
-        let was_passed = |side: &[Arc<Sealed>]| side.first().is_some_and(|it| it.is_resident());
-        let ahead = match (was_passed(&below), was_passed(&above)) {
-            (true, _) if first <= last => above,
-            (_, true) if first >= last => below,
-            _ => return None,
-        };
-        let mut room_bytes = READ_AHEAD_BYTES.min(self.cache.budget_bytes() / 8);
-        let fits = |block: &Arc<Sealed>| {
-            room_bytes.checked_sub(block.len as u64).map(|left| room_bytes = left).is_some()
-        };
-        Some(ahead.into_iter().take_while(fits).filter(|block| !block.is_resident()).collect())
     }
 }
