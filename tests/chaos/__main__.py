@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from bench.__main__ import positive
-from chaos import failover, lost_writes, rolling_restart, rounds, steady
+from chaos import backlog, failover, lost_writes, rolling_restart, rounds, steady
 from chaos.faults import FAULTS
 from chaos.report import Report
 from rig.process import unwind_on_termination
@@ -107,6 +107,15 @@ def parse_options(arguments: Sequence[str]) -> argparse.Namespace:
     command.number("--command-s", 3, "seconds that the slow command takes at least")
     command.number("--value-mb", 512, "size of the large value")
     command.number("--snapshot-mb", 5120, "size of the snapshot; three copies must fit in memory")
+
+    command = Subcommand(
+        subcommands,
+        "backlog",
+        "measure memory while a stream grows far past it",
+        lambda home, o: backlog.run(home, backlog.Sizes(o.size_mb * 10**6, o.entry_bytes)),
+    )
+    command.number("--size-mb", 4000, "size of the stream; three copies must fit on the disk")
+    command.number("--entry-bytes", 4000, "size of an entry")
 
     is_named = arguments and arguments[0] in (*subcommands.choices, "-h", "--help")
     return parser.parse_args(arguments if is_named else ["faults", *arguments])

@@ -102,15 +102,19 @@ impl Node {
 
     async fn expire_keys(self: Arc<Self>, replica: Replica) {
         loop {
-            let mut has_more = false;
+            let (mut has_more, mut cold) = (false, None);
             if replica.summary().timed_keys > 0
                 && self.has_reserve(&replica)
                 && let Some(mut turn) = replica.turn().await
                 && turn.leadership().backlog().is_none()
             {
                 let now = self.platform.world.now_ms();
-                has_more =
-                    SlotGroup::maintain(&mut turn, now, |data, journal| data.expire(now, journal));
+                (has_more, cold) = SlotGroup::maintain(&mut turn, now, |data, journal| {
+                    (data.expire(now, journal), data.take_wanted_blocks())
+                });
+            }
+            if let Some(cold) = cold {
+                self.pin_for_sweep(cold).await;
             }
             if has_more { tokio::task::yield_now().await } else { sleep(TICK).await }
         }

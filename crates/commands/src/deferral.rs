@@ -27,6 +27,8 @@ pub struct Budget(usize);
 impl Budget {
     /// Less than a millisecond of work.
     pub const QUICK: Self = Self(2048);
+    /// Any work that can be counted, but no wait for the disk.
+    pub const IN_MEMORY: Self = Self(usize::MAX - 1);
     pub const UNLIMITED: Self = Self(usize::MAX);
 
     /// Pays for handling `elements`. It can fail, and so comes before a command's first change.

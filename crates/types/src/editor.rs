@@ -106,6 +106,10 @@ impl<'a, C: Collection> Editor<'a, C> {
         *self.value = Value::Large(Box::new(large));
     }
 
+    pub(crate) fn shelf(&self) -> Option<&Arc<Shelf>> {
+        self.draft.shelf.as_ref()
+    }
+
     pub(crate) fn hasher(&self) -> &KeyHasher {
         &self.draft.hasher
     }

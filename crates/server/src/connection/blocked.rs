@@ -81,7 +81,7 @@ impl Blocked {
         let attempt = Box::new(move |view: &mut View| {
             let mut reply = Reply::default();
             reply.set_protocol(protocol);
-            handler.attempt(view, request.get(0), Budget::UNLIMITED, &mut reply).ok()?;
+            handler.attempt(view, request.get(0), Budget::IN_MEMORY, &mut reply).ok()?;
             Some(std::mem::take(reply.bytes_mut()))
         });
         let (group, node, slot) = (seat.turn.machine::<SlotGroup>(), server.node.clone(), job.slot);

@@ -14,6 +14,7 @@ mod registry_command;
 mod round;
 mod route;
 mod seat;
+mod slow;
 mod transaction;
 mod waits;
 mod work;

@@ -182,26 +182,30 @@ impl<'a> Pass<'a> {
         self.desk.publish(self.server);
     }
 
+    #[inline]
+    pub async fn take_seat_for(&mut self, job: Job) -> Result<Seat, Stop> {
+        let seat = self.take_seat(job.slot, job.command.is_write()).await?;
+        seat.room.map_or(Ok(()), |room| room.admit(job.command))?;
+        Ok(seat)
+    }
+
     /// Runs `job`, then the requests after it and before `end` for as long as they are quick.
     #[inline]
     async fn run_on_slot(&mut self, job: Job, end: usize) -> Result<(), Stop> {
-        let mut seat = self.take_seat(job.slot, job.command.is_write()).await?;
-        seat.room.map_or(Ok(()), |room| room.admit(job.command))?;
+        let mut seat = self.take_seat_for(job).await?;
         let (request, mut start) = (self.desk.input.get(job.request), self.desk.reply.len());
         let mut ran = None;
         if !is_large(request) && !seat.is_slow(job, request) {
             ran = Some(seat.run_observed(job, Budget::QUICK, self.server, self.desk));
         }
         let (effect, deferral) = match ran {
-            None | Some((_, Some(Deferral::TooSlow | Deferral::Cold(_)))) => {
-                let run = move |seat: &mut Seat, server: &Server, desk: &mut Desk| {
-                    seat.run_observed(job, Budget::UNLIMITED, server, desk)
-                };
+            Some(ran @ (_, None | Some(Deferral::Blocked(_)))) => ran,
+            put_off => {
+                let deferral = put_off.and_then(|(_, it)| it).unwrap_or(Deferral::TooSlow);
                 let ran;
-                (ran, seat) = Box::pin(self.on_worker(seat, run)).await;
+                (ran, seat) = Box::pin(self.run_slowly(job, seat, deferral)).await?;
                 ran
             }
-            Some(ran) => ran,
         };
         if let Some(Deferral::Blocked(wait)) = deferral {
             return Err(self.block(job, *wait, seat, effect));

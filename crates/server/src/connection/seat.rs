@@ -64,13 +64,13 @@ impl Seat {
         server: &Server,
         desk: &mut Desk,
     ) -> (Effect, Option<Deferral>) {
-        let since = desk.begin_observing(server, budget == Budget::UNLIMITED);
+        let since = desk.begin_observing(server, budget != Budget::QUICK);
         let restated = desk.patience.as_ref().and_then(|patience| patience.request(job.request));
         let (open_batch, request) =
             (self.turn.open_batch(), restated.unwrap_or(desk.input.get(job.request)));
         let (effect, deferral) =
             job.run(self.turn.machine(), open_batch, self.caller, budget, request, &mut desk.reply);
-        let since = since.filter(|_| deferral != Some(Deferral::TooSlow));
+        let since = since.filter(|_| matches!(deferral, None | Some(Deferral::Blocked(_))));
         desk.observe(server, job.command, job.request, since);
         (effect, deferral)
     }

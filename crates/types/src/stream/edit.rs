@@ -157,18 +157,34 @@ impl Editor<'_, Stream> {
     #[inline]
     pub(super) fn try_apply(&mut self, edit: Edit) -> Result<(), FormatError> {
         match self.form() {
-            Form::Large(stream) => stream.apply(edit)?,
+            Form::Large(stream) => {
+                let sealed_bytes = stream.entries.sealed_bytes();
+                stream.apply(edit)?;
+                if stream.entries.sealed_bytes() > sealed_bytes {
+                    self.shelve_newest();
+                }
+            }
             Form::Packed(packed) => {
                 let mut stream = Stream::unpack(packed)?;
                 stream.apply(edit)?;
                 if !stream.pack(packed) {
                     stream.due = stream.find_due();
                     self.promote(stream);
+                    self.shelve_newest();
                 }
             }
         }
         self.log(edit);
         Ok(())
+    }
+
+    /// Counts the blocks that an edit has sealed: the one that was open, and the one that it added.
+    #[cold]
+    fn shelve_newest(&self) {
+        if let (Ref::Large(stream), Some(shelf)) = (self.get(), self.shelf()) {
+            let newest = stream.entries.blocks.iter().rev().take(2);
+            newest.filter_map(Block::sealed).for_each(|block| shelf.add(block));
+        }
     }
 }
 

@@ -9,8 +9,8 @@ use super::{Access, Entry, Id, Spot, Unreadable};
 use crate::format::{FormatError, ensure};
 use crate::list::End;
 
-/// How many more blocks a read of a range asks for, when it meets one that is not in memory.
-const READ_AHEAD_BLOCKS: usize = 16;
+/// How many more blocks a read of a range offers for reading ahead, when it meets a cold one.
+const READ_AHEAD_BLOCKS: usize = 512;
 
 #[derive(Clone, Default)]
 pub struct Entries {
