@@ -5,6 +5,7 @@
 
 pub mod api;
 mod cluster;
+mod dashboard;
 mod guard;
 mod input;
 mod metrics;
@@ -93,6 +94,7 @@ fn router(server: Arc<Server>) -> Router {
 
     let document = Arc::new(document);
     router
+        .merge(dashboard::routes())
         .route("/openapi.json", get(async move || Json(document)))
         .fallback(async || Problem::new(StatusCode::NOT_FOUND, "there is no such path"))
         .method_not_allowed_fallback(async || {
