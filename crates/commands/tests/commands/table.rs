@@ -12,7 +12,7 @@ use crate::local::Local;
 use crate::redis::Redis;
 use crate::{Frame, Server};
 
-const OUR_OWN: &str = "cluster|peeraddr";
+const OUR_OWN: &[&str] = &["cluster|peeraddr", "xgroup|policy", "xinfo|policy"];
 
 fn names(server: &mut impl Server) -> Vec<String> {
     server.run("COMMAND LIST").items().iter().map(Frame::text).collect()
@@ -36,7 +36,7 @@ fn entry(server: &mut impl Server, name: &str, known: &[String]) -> Frame {
 fn every_row_is_described_as_in_redis() {
     let (mut local, mut redis) = (Local::new(), Redis::start());
     let mut known = names(&mut local);
-    known.retain(|name| name != OUR_OWN);
+    known.retain(|name| !OUR_OWN.contains(&name.as_str()));
     for hello in ["HELLO 2", "HELLO 3"] {
         local.run(hello);
         redis.run(hello);
@@ -97,7 +97,7 @@ fn the_reference_page_names_every_command() {
 
 #[test]
 fn no_command_of_a_covered_group_is_missing() {
-    let groups = "string hash list set sorted-set bitmap hyperloglog geo array generic \
+    let groups = "string hash list set sorted-set bitmap hyperloglog geo array stream generic \
                   transactions scripting pubsub";
     let (ours, mut redis) = (names(&mut Local::new()), Redis::start());
     let mut wanted = names(&mut redis);
