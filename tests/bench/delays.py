@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from multiprocessing.sharedctypes import Synchronized
 from pathlib import Path
 
-from bench.memory import Command, into_one_key
+from bench.memory import ELEMENTS_IN_A_COMMAND, Command, into_one_key
 from bench.systems import QUORATE, running, wait_quiet
 from rig.quorate import QuorateCluster
 from rig.wait import wait_until
@@ -29,6 +29,14 @@ class Huge:
     name: str
     command: bytes
     element: Callable[[int], Command]
+    # Whether a command adds only one element. It is then the same each time.
+    is_one_by_one: bool = False
+
+    def requests(self, count: int) -> list[bytes]:
+        if self.is_one_by_one:
+            return [encode(self.command, b"huge", *self.element(0))] * count
+        commands = into_one_key((self.command, b"huge"), map(self.element, range(count)))
+        return [encode(*words) for words in commands]
 
 
 KINDS = [
@@ -37,6 +45,7 @@ KINDS = [
     Huge("sorted set", b"ZADD", lambda n: (b"%d" % (n * 7919 % 10_000_019), b"member:%d" % n)),
     Huge("list", b"RPUSH", lambda n: (b"item:%d" % n,)),
     Huge("array", b"ARINSERT", lambda n: (b"item:%d" % n,)),
+    Huge("stream", b"XADD", lambda _: (b"*", b"item", b"4821907"), is_one_by_one=True),
 ]
 
 
@@ -71,9 +80,9 @@ def _probing(ip: str, port: int) -> Iterator[Callable[[], float]]:
         process.join()
 
 
-def _send(wire: Wire, requests: list[bytes]) -> None:
-    for first in range(0, len(requests), COMMANDS_IN_FLIGHT):
-        batch = requests[first : first + COMMANDS_IN_FLIGHT]
+def _send(wire: Wire, requests: list[bytes], in_flight: int = COMMANDS_IN_FLIGHT) -> None:
+    for first in range(0, len(requests), in_flight):
+        batch = requests[first : first + in_flight]
         wire.send(b"".join(batch))
         for _ in batch:
             if (reply := wire.reply()).startswith(b"-"):
@@ -82,8 +91,8 @@ def _send(wire: Wire, requests: list[bytes]) -> None:
 
 def measure_delays(kind: Huge, count: int, parent: Path) -> list[float]:
     """The worst delay in each of `PHASES`, in ms."""
-    commands = into_one_key((kind.command, b"huge"), map(kind.element, range(count)))
-    requests = [encode(*words) for words in commands]
+    requests = kind.requests(count)
+    in_flight = COMMANDS_IN_FLIGHT * (ELEMENTS_IN_A_COMMAND if kind.is_one_by_one else 1)
     with running(QUORATE.alone, parent) as cluster:
         assert isinstance(cluster, QuorateCluster)
         (node,) = cluster.nodes
@@ -93,7 +102,7 @@ def measure_delays(kind: Huge, count: int, parent: Path) -> list[float]:
                 wait_quiet(cluster)
                 return worst_ms()
 
-            _send(wire, requests)
+            _send(wire, requests, in_flight)
             growing, snapshots = end_phase(), cluster.snapshots_taken()
             # A snapshot comes when the log is long. The key changes under it.
             while cluster.snapshots_taken() == snapshots:
@@ -101,7 +110,7 @@ def measure_delays(kind: Huge, count: int, parent: Path) -> list[float]:
             snapshot = end_phase()
             _send(wire, [encode("DEL", "huge")])
             deleting = end_phase()
-            _send(wire, requests)
+            _send(wire, requests, in_flight)
             growing = max(growing, end_phase())
             _send(wire, [encode("PEXPIRE", "huge", "100")])
             wait_until("it expires", lambda: wire.call("DBSIZE") == b":1")

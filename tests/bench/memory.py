@@ -73,6 +73,11 @@ def _member(number: int) -> Command:
     return (b"member:%d" % number,)
 
 
+def _match(key: bytes) -> Command:
+    a, b = (b"%d" % _number(1000) for _ in range(2))
+    return (b"XADD", key, b"*", b"player-a", a, b"player-b", b, b"winner", random.choice((a, b)))
+
+
 DATA = [
     Data("strings", "Strings of 32 bytes under 16-byte keys", _strings, None, 0.8, 1),
     Data("hashes", "Hashes of 5 short fields", _many(b"HSET", _profile), None, 0.8),
@@ -92,6 +97,20 @@ DATA = [
         "One list, the same in random order",
         _one(b"RPUSH", lambda _: (b"item:%d" % _number(),)),
         "LLEN",
+        0.8,
+    ),
+    Data(
+        "stream",
+        "One stream, like `player-a 417 player-b 982 winner 417`",
+        lambda count: (_match(b"one") for _ in range(count)),
+        "XLEN",
+        9 / 18.5,
+    ),
+    Data(
+        "streams",
+        "Streams of 5 of the same",
+        lambda count: (_match(b"club:%d" % (n // SMALL)) for n in range(count)),
+        None,
         0.8,
     ),
 ]

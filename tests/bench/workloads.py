@@ -14,6 +14,8 @@ GET = ("GET", KEY)
 
 SCRIPT = "return redis.call('SET', KEYS[1], ARGV[1])"
 
+MATCH = "XADD x:{tag} * player-a 417 player-b 982 winner 417"
+
 KEYS_PER_SLOT = 10
 ALWAYS_NEW = 100_000_000
 WARM_UP_REQUESTS = 50_000
@@ -86,6 +88,25 @@ def family(
     return Workload(name, title, load, 3, prepare, Target(Metric.THROUGHPUT, 2), is_in_valkey)
 
 
+def queue_cycle() -> Load:
+    """Adds 100 entries, then reads and acknowledges them in tens.
+
+    The driver cannot take ids from replies, so each round has a stream of its own.
+    """
+    key = "q:{tag}:__rand_1st__"
+    lines = [f"XGROUP CREATE {key} g 0 MKSTREAM", *[f"XADD {key} 1-* job __data__"] * 100]
+    for first in range(0, 100, 10):
+        ids = " ".join(f"1-{first + n}" for n in range(10))
+        lines += [f"XREADGROUP GROUP g c COUNT 10 STREAMS {key} >", f"XACK {key} g {ids}"]
+    return Load(tuple(" ; ".join([*lines, f"DEL {key}"]).split()), 50, 1, ALWAYS_NEW)
+
+
+def histories(cluster: Cluster[Node]) -> None:
+    """About 120 entries in the stream of each slot."""
+    cluster.flush()
+    drive(cluster, Load(tuple(MATCH.split()), 50, 32, 1000), "-n", "2000000")
+
+
 WORKLOADS = [
     Workload(
         "set-pipelined",
@@ -135,6 +156,23 @@ WORKLOADS = [
     family("bitfield", "`BITFIELD INCRBY`", "BITFIELD b:{tag}:# INCRBY u16 40 1", KEYS_PER_SLOT),
     family("pfadd", "`PFADD` of new elements", "PFADD p:{tag} visitor:#"),
     family("arinsert", "`ARINSERT`", "ARINSERT a:{tag} __data__", is_in_valkey=False),
+    family("xadd", "`XADD` of three short fields", MATCH),
+    Workload(
+        "queue",
+        "`XADD`, then `XREADGROUP` and `XACK` in tens",
+        queue_cycle(),
+        duration_s=3,
+        prepare=empty,
+        target=Target(Metric.THROUGHPUT, 2),
+    ),
+    Workload(
+        "xrange",
+        "`XRANGE` of up to 100 entries, 50 clients, pipeline 4",
+        Load(("XRANGE", "x:{tag}", "-", "+", "COUNT", "100"), 50, 4, 1),
+        duration_s=3,
+        prepare=histories,
+        target=Target(Metric.CPU, 1),
+    ),
     family(
         "multi",
         "`MULTI`, two `INCR`, `EXEC`",

@@ -37,6 +37,9 @@ class Room(ExitStack):
     def read(self, wire: Wire, count: int) -> str:
         return " ".join(wire.reply().decode() for _ in range(count)).replace(self._tag, "@")
 
+    def frame(self, wire: Wire) -> str:
+        return wire.frame().replace(self._tag, "@")
+
     def run(self, lines: str, count: int = 1) -> str:
         return self.read(self.send(lines), count)
 
@@ -129,3 +132,76 @@ def test_an_element_is_not_handed_out_before_its_push_commits(three: QuorateClus
             follower.kill()
         room.send("RPUSH @jobs job")
         assert room.read(waiter, 1).startswith(("-UNCERTAIN", "-CLUSTERDOWN"))
+
+
+def test_a_stream_reader_gets_what_came_after_it_blocked(room: Room) -> None:
+    room.run("XADD @log 1 n 1")
+    newest, last = (room.block(f"XREAD BLOCK 0 STREAMS {it}") for it in ["@log $", "@new +"])
+    ahead = room.block("XREAD BLOCK 0 STREAMS @log 2")
+    room.run("XADD @log 2 n 2; XADD @new 7 n 7", 2)
+    assert room.frame(newest) == "((@log ((2-0 (n 2)))))"
+    assert room.frame(last) == "((@new ((7-0 (n 7)))))"
+    assert room.blocked() == 1
+    room.run("XADD @log 3 n 3")
+    assert room.frame(ahead) == "((@log ((3-0 (n 3)))))"
+
+
+def test_consumers_take_turns(room: Room) -> None:
+    room.run("XGROUP CREATE @q g $ MKSTREAM")
+    wires = [room.block(f"XREADGROUP GROUP g c{n} BLOCK 0 STREAMS @q >") for n in range(3)]
+    room.run("XADD @q 1 n 0; XADD @q 2 n 1; XADD @q 3 n 2", 3)
+    for n, wire in enumerate(wires):
+        assert room.frame(wire) == f"((@q (({n + 1}-0 (n {n})))))"
+
+
+@pytest.mark.parametrize(
+    ("line", "error"),
+    [
+        ("DEL @q", "-NOGROUP"),
+        ("FLUSHALL", "-NOGROUP"),
+        ("PEXPIRE @q 1", "-NOGROUP"),
+        ("XGROUP DESTROY @q g", "-NOGROUP"),
+        ("SET @q text", "-WRONGTYPE"),
+    ],
+)
+def test_a_consumer_learns_that_its_group_is_gone(room: Room, line: str, error: str) -> None:
+    room.run("XGROUP CREATE @q g $ MKSTREAM")
+    consumer = room.block("XREADGROUP GROUP g c BLOCK 0 STREAMS @q >")
+    room.block("XREAD BLOCK 0 STREAMS @q $")
+    room.run(line)
+    assert room.read(consumer, 1).startswith(error)
+    assert room.blocked() == 1
+
+
+def test_mincount_waits_for_enough_or_for_the_timeout(room: Room) -> None:
+    enough = room.block("XREAD BLOCK 0 MINCOUNT 3 STREAMS @a @b $ $")
+    short = room.block("XREAD BLOCK 700 MINCOUNT 3 STREAMS @a $; PING")
+    room.run("XADD @a 1 n 1; XADD @b 2 n 2; XADD @a 3 n 3", 3)
+    assert room.frame(enough) == "((@a ((1-0 (n 1)) (3-0 (n 3)))) (@b ((2-0 (n 2)))))"
+    assert room.frame(short) == "((@a ((1-0 (n 1)) (3-0 (n 3)))))"
+    assert room.frame(short) == "+PONG"
+    assert room.run("XREAD BLOCK 1 MINCOUNT 3 STREAMS @a $") == "*-1"
+
+
+def test_an_entry_goes_from_one_blocked_consumer_to_the_next_and_then_dies(room: Room) -> None:
+    room.run("XGROUP CREATE @q g $ MKSTREAM")
+    room.run("XGROUP POLICY @q g ACKWAIT 150 MAXDELIVERIES 3 DEADLETTER @dead")
+    wires = [room.block(f"XREADGROUP GROUP g c{n} BLOCK 0 STREAMS @q >") for n in range(4)]
+    undertaker = room.block("XREAD BLOCK 0 STREAMS @dead $")
+    start = time.monotonic()
+    room.run("XADD @q 1 n 1")
+    wires.pop(1).close()
+    for wire in wires:
+        assert room.frame(wire) == "((@q ((1-0 (n 1)))))"
+    letter = "(n 1 origin-stream @q origin-group g origin-id 1-0 deliveries 3)"
+    assert letter in room.frame(undertaker)
+    assert time.monotonic() - start > 0.44
+    assert room.run("XPENDING @q g", 2) == "*4 :0"
+
+
+def test_an_ordered_stream_passes_to_a_blocked_consumer(room: Room) -> None:
+    room.run("XGROUP CREATE @q g $ MKSTREAM; XGROUP POLICY @q g ORDERED", 2)
+    room.run("XADD @q 1 n 1; XADD @q 2 n 2; XREADGROUP GROUP g first COUNT 1 STREAMS @q >", 3)
+    second = room.block("XREADGROUP GROUP g second BLOCK 0 STREAMS @q >")
+    assert room.run("XACK @q g 1; XREADGROUP GROUP g first STREAMS @q >", 2) == ":1 *-1"
+    assert room.frame(second) == "((@q ((2-0 (n 2)))))"

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::SystemTime;
 
 use quorate_commands::{
-    Admission, Budget, Command, CommandError, Handler, Queue, Registry, Scope, Session,
+    Admission, Budget, Command, CommandError, Deferral, Handler, Queue, Registry, Scope, Session,
     Transaction, resolve,
 };
 use quorate_keyspace::{
@@ -79,6 +79,16 @@ impl Local {
         })
     }
 
+    /// Lets time pass, and runs the sweep for as long as anything is due.
+    pub fn wait(&mut self, ms: i64) {
+        self.host.now_ms += ms;
+        let now = UnixMillis(self.host.now_ms);
+        assert!(
+            (0..10_000).any(|_| !self.keyspace.expire(now, &mut self.journal)),
+            "it never rests"
+        );
+    }
+
     pub fn logged_bytes(&self) -> usize {
         self.journal.batch.len()
     }
@@ -150,8 +160,12 @@ impl Local {
             Handler::Slot(handler) if self.is_strict => {
                 let mut view = keyspace.view(command.slot(request)?, now, journal);
                 let logged = view.logged_bytes();
-                let is_put_off = handler.attempt(&mut view, request, Budget::QUICK, reply).is_err();
-                if is_put_off || reply.bytes().starts_with(b"-") {
+                let deferral = handler.attempt(&mut view, request, Budget::QUICK, reply).err();
+                let is_put_off = deferral.is_some();
+                // A consumer is noted before it waits.
+                let may_change = command.name() == "xreadgroup"
+                    && matches!(deferral, Some(Deferral::Blocked(_)));
+                if (is_put_off && !may_change) || reply.bytes().starts_with(b"-") {
                     assert_eq!(view.logged_bytes(), logged, "{request:?} changed data");
                 }
                 if is_put_off {

@@ -9,6 +9,7 @@ mod host;
 mod local;
 mod node;
 mod payloads;
+mod queues;
 mod scripting;
 mod stories;
 mod table;

@@ -39,8 +39,17 @@ fn fill(redis: &mut Redis) {
         "ARSET s13 18446744073709551614 far".into(),
         "ARINSERT s14 a b c".into(),
         format!("ARINSERT array {texts} {numbers} {}", many(5000, |n| format!("{n} "))),
+        "XGROUP CREATE s15 empty $ MKSTREAM".into(),
+        format!("XADD stream 1-1 {texts} last"),
+        format!("XADD stream 2-1 {numbers} last"),
     ];
-    for line in lines {
+    let queue = "XADD s16 1-5 a 1;XADD s16 2-1 a 2;XADD s16 2-2 b 3 c 4;XADD s16 4102444800000 a x;\
+                 XDEL s16 2-1;XGROUP CREATE s16 g 0;XREADGROUP GROUP g ann STREAMS s16 >;\
+                 XGROUP CREATECONSUMER s16 g bob;COPY s16 s17;XADD s17 IDMP p i * a 5;\
+                 XADD s17 IDMPAUTO p * a 6 bb 7;COPY s17 s18;XNACK s18 g FAIL IDS 2 2-2 1-5";
+    let queue = queue.replace(" s1", " s{1}").split(';').map(String::from).collect::<Vec<_>>();
+    let log = (3..400).map(|n| format!("XADD stream {n}-{} n {n}", n % 7));
+    for line in lines.into_iter().chain(queue).chain(log) {
         let request = line.split_whitespace().map(|word| word.trim_matches('\'').into());
         let reply = redis.call(&request.collect::<Vec<_>>());
         assert!(!reply.is_error(), "{reply}");
@@ -89,6 +98,8 @@ fn every_encoding_comes_from_redis_and_goes_back() {
     copy_all(&mut redis, &mut local);
     compare_data(&mut local, &mut redis).unwrap();
     local.assert_replay_agrees();
+    let again = "XADD s{1}7 IDMPAUTO p * bb 7 a 6";
+    assert_eq!(local.show(again), "\"4102444800000-2\"");
 
     redis.run("FLUSHALL");
     copy_all(&mut local, &mut redis);
@@ -111,7 +122,7 @@ fn a_damaged_payload_is_refused_whole_or_makes_a_sound_value() {
     let (mut local, mut redis) = (Local::new(), Redis::start());
     fill(&mut redis);
     let mut payloads: Vec<_> =
-        keys(&mut redis, "s[0-9]*").iter().map(|key| dump(&mut redis, key)).collect();
+        keys(&mut redis, "s[0-9{]*").iter().map(|key| dump(&mut redis, key)).collect();
     payloads.extend(old_payloads().map(|(_, payload)| payload));
     let mut rng = fastrand::Rng::with_seed(0);
     for payload in payloads {

@@ -56,7 +56,11 @@ fn keys_are_picked_out_as_in_redis() {
         for step in generator.cases(family, 500, &mut rng).concat() {
             let subcommand = rng.choice(["GETKEYS", "GETKEYSANDFLAGS"]).unwrap();
             let request = [crate::words(&format!("COMMAND {subcommand}")), step.request].concat();
-            assert_eq!(local.call(&request), redis.call(&request), "{}", Step::exact(request));
+            let ours = local.call(&request);
+            // Redis guesses at the keys of an `XREAD` that it would refuse.
+            if !(ours.is_error() && request[2].to_ascii_uppercase().starts_with(b"XREAD")) {
+                assert_eq!(ours, redis.call(&request), "{}", Step::exact(request));
+            }
         }
     }
 }

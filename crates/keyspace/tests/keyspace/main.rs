@@ -13,3 +13,4 @@ mod sets;
 mod slots;
 mod snapshots;
 mod sorted_sets;
+mod streams;

@@ -171,6 +171,8 @@ pub(super) const SETTINGS: &[Setting] = &[
     inert(&["list-max-listpack-size", "list-max-ziplist-size"], Integer(-INT - 1, INT), "-2"),
     inert(&["list-compress-depth"], Integer(0, INT), "0"),
     inert(&["hll-sparse-max-bytes"], SIZE, "3000"),
+    fixed(&["stream-idmp-duration"], "100"),
+    fixed(&["stream-idmp-maxsize"], "100"),
     inert(&["stream-node-max-bytes"], SIZE, "4096"),
     inert(&["stream-node-max-entries"], COUNT, "100"),
     inert(&["array-slice-size"], Integer(256, 65_536), "4096"),
