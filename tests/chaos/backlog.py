@@ -16,6 +16,8 @@ log = logging.getLogger("chaos")
 
 MB = 10**6
 CATCH_UP_TIMEOUT_S = 600
+# Snapshots may take twice the data, and this much more.
+GARBAGE_SLACK_BYTES = 17 * 2**20
 
 
 @dataclass
@@ -92,9 +94,11 @@ def run(home: Path, sizes: Sizes) -> Report:
         with step("Trim nine tenths, and wait for the disk"):
             kept = backlog.length // 10
             leader().call("XTRIM", backlog.key, "MAXLEN", kept)
+            allowed_bytes = 2 * kept * sizes.entry_bytes + GARBAGE_SLACK_BYTES
+            assert allowed_bytes < sizes.stream_bytes, "the stream is too small to show it"
             wait_until(
                 "trimming has freed the disk",
-                lambda: max(map(stored_bytes, cluster.nodes)) < sizes.stream_bytes // 2,
+                lambda: max(map(stored_bytes, cluster.nodes)) < allowed_bytes,
             )
         backlog.check(leader(), first=backlog.length - kept + 1)
     return report

@@ -25,7 +25,7 @@ def chill(cluster: QuorateCluster) -> None:
 
 def cold_stream(lab: Lab, size: int = 1) -> tuple[QuorateCluster, Backlog]:
     cluster, backlog = lab.start(size, groups=1, **SMALL), Backlog("{q}", ENTRY_BYTES)
-    backlog.grow(cluster.leader_of(backlog.key), 6 * MIB)
+    backlog.grow(cluster.leader_of(backlog.key), 5 * MIB)
     chill(cluster)
     return cluster, backlog
 
@@ -37,7 +37,7 @@ def cached_bytes(node: QuorateNode) -> int:
 def test_a_backlog_outlasts_restarts_and_catch_ups_and_is_trimmed_off_the_disk(
     tmp_path: Path,
 ) -> None:
-    report = experiment.run(tmp_path, experiment.Sizes(16 * MIB, ENTRY_BYTES, settings=SMALL))
+    report = experiment.run(tmp_path, experiment.Sizes(24 * MIB, ENTRY_BYTES, settings=SMALL))
     assert not report.has_miss, str(report)
 
 

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::{fs, io};
 
 use fastrand::Rng;
-use quorate_storage::{ChunkId, GroupId, Manifest, Snapshot, SnapshotStore, SnapshotWriter};
+use quorate_storage::{
+    ChunkId, GroupId, Manifest, Snapshot, SnapshotStore, SnapshotWriter, is_superseded,
+};
 
 use crate::directory::{Directory, GROUP, assert_damage};
 
@@ -107,7 +109,7 @@ fn chunks_that_no_manifest_names_are_deleted() {
 
     let theirs = chunks(&mut rng, 2..3, 500);
     commit(write(store.receive(GROUP, Some(extended.clone())), &theirs), &theirs);
-    assert_damage(extended.read(ChunkId(2)), "a replaced snapshot");
+    assert!(is_superseded(&extended.read(ChunkId(2)).unwrap_err()));
 }
 
 #[test]
@@ -205,15 +207,4 @@ fn a_chunk_in_use_is_spared_until_a_later_snapshot_even_across_a_restart() {
     assert!(!snapshot.has_spared_chunks());
     assert_damage(snapshot.read(used.0), "a chunk that was spared");
     assert_eq!(read(&store, GROUP).unwrap(), all);
-}
-
-#[test]
-fn a_chunk_that_went_with_its_lineage_is_no_damage() {
-    let (directory, mut rng) = (Directory::new(), Rng::with_seed(1));
-    saved(&directory, &mut rng);
-    let store = SnapshotStore::open(&*directory.disk).unwrap();
-    let old = store.load(GROUP).unwrap().unwrap();
-    let received = chunks(&mut rng, 1..3, 50);
-    commit(write(store.receive(GROUP, Some(old.clone())), &received), &received);
-    assert!(quorate_storage::is_superseded(&old.read(ChunkId(1)).unwrap_err()));
 }
