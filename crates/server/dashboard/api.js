@@ -15,11 +15,19 @@ export class Refusal extends Error {
   }
 }
 
+/** Signals "change" when the page has done something that alters the node's answers. */
+export const changes = new EventTarget();
+
+const noteChange = () => changes.dispatchEvent(new Event("change"));
+
 /** The password lasts as long as the tab. */
 export const password = {
   isSet: () => sessionStorage.getItem(PASSWORD_KEY) !== null,
   /** @param {string} text */
-  set: (text) => sessionStorage.setItem(PASSWORD_KEY, text),
+  set(text) {
+    sessionStorage.setItem(PASSWORD_KEY, text);
+    noteChange();
+  },
   forget: () => sessionStorage.removeItem(PASSWORD_KEY),
 };
 
@@ -58,7 +66,7 @@ export const operations = () => call("GET", "operations");
 export const planRebalance = (by) => call("POST", "rebalance", { by, dry_run: true });
 
 /** @param {string} by @returns {Promise<Operation>} */
-export const rebalance = (by) => call("POST", "rebalance", { by });
+export const rebalance = (by) => call("POST", "rebalance", { by }).finally(noteChange);
 
 /** @param {string} id @returns {Promise<Operation>} */
-export const cancel = (id) => call("DELETE", `operations/${id}`);
+export const cancel = (id) => call("DELETE", `operations/${id}`).finally(noteChange);

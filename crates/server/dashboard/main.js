@@ -42,8 +42,15 @@ async function showFailure(error) {
   }
 }
 
+/** @type {(reason: unknown) => void} */
+let endPause;
+api.changes.addEventListener("change", (event) => endPause(event));
+
 for (;;) {
-  const pause = new Promise((resolve) => setTimeout(resolve, REFRESH_MS));
+  const pause = new Promise((resolve) => {
+    setTimeout(resolve, REFRESH_MS);
+    endPause = resolve;
+  });
   await Promise.all([api.cluster(), api.operations()])
     .then(showAnswers, showFailure)
     .catch(reportError);
