@@ -4,7 +4,7 @@
 import { groupCells, heatCells } from "./cells.js";
 import { byId, find, html, show, span } from "./dom.js";
 import * as format from "./format.js";
-import { NOBODY, owners, slotCount, sum } from "./slots.js";
+import { owners, slotCount, sum } from "./slots.js";
 import { groupLabel, groupName } from "./widgets.js";
 
 const MAX_GROUPS_IN_KEY = 16;
@@ -74,8 +74,7 @@ function describe(range, now, wanted) {
 }
 
 /** @param {Int32Array} groups */
-const names = (groups) =>
-  [...new Set(groups)].map((id) => (id === NOBODY ? "no group" : groupName(id))).join(", ");
+const names = (groups) => [...new Set(groups)].map(groupName).join(", ");
 
 /** @param {number | undefined} index */
 function pick(index) {

@@ -5,7 +5,7 @@
 /** @import { Column } from "./widgets.js" */
 import { byId, html, show, span } from "./dom.js";
 import * as format from "./format.js";
-import { CATALOG, slotCount } from "./slots.js";
+import { slotCount } from "./slots.js";
 import { bar, groupColour, groupLabel, groupName, noted, status, table } from "./widgets.js";
 
 const MAX_ROWS = 100;
@@ -40,8 +40,7 @@ function nodeColumns({ nodes, groups }) {
   /** @type {Map<number, Element[]>} */
   const hosted = new Map(nodes.map((node) => [node.id, []]));
   for (const { id, copies } of groups) {
-    const text = id === CATALOG ? "C" : String(id);
-    for (const replica of copies) hosted.get(replica.node)?.push(chip(id, replica, text));
+    for (const replica of copies) hosted.get(replica.node)?.push(chip(id, replica, String(id)));
   }
   return [
     {
@@ -88,7 +87,7 @@ function memory({ usage }) {
 /** @type {Column<Group>[]} */
 const GROUP_COLUMNS = [
   { title: "Group", cell: ({ id }) => html("strong", {}, groupLabel(id)) },
-  { title: "Slots", cell: ofData(slots) },
+  { title: "Slots", cell: slots },
   {
     title: "Replicas",
     isWide: true,
@@ -99,22 +98,14 @@ const GROUP_COLUMNS = [
         leader === null && span("status bad", "no leader"),
       ),
   },
-  { title: "Keys", isNumber: true, cell: ofData(({ keys }) => format.count(keys)) },
-  { title: "Data", isNumber: true, cell: ofData(({ bytes }) => format.bytes(bytes)) },
+  { title: "Keys", isNumber: true, cell: ({ keys }) => format.count(keys) },
+  { title: "Data", isNumber: true, cell: ({ bytes }) => format.bytes(bytes) },
   {
     title: "Requests/s",
     isNumber: true,
-    cell: ofData((group) => format.compact(group.requests_per_second)),
+    cell: (group) => format.compact(group.requests_per_second),
   },
 ];
-
-/**
- * A cell that does not apply to the catalog.
- * @param {(group: Group) => Child} cell @returns {(group: Group) => Child}
- */
-function ofData(cell) {
-  return (group) => (group.id === CATALOG ? format.NONE : cell(group));
-}
 
 /** @param {Group} group */
 function slots(group) {

@@ -4,9 +4,6 @@
 
 const SLOT_COUNT = 16384;
 
-/** The id of the group that holds the catalog, and no slots. */
-export const CATALOG = 0;
-
 /** Stands for a slot that no group reports, as while it is handed over. */
 export const NOBODY = -1;
 

@@ -3,13 +3,12 @@
 /** @import { Cluster } from "./answers.js" */
 import { byId, html, show } from "./dom.js";
 import * as format from "./format.js";
-import { CATALOG, sum } from "./slots.js";
+import { sum } from "./slots.js";
 import { status } from "./widgets.js";
 
 /** @param {Cluster} cluster */
 export function showSummary(cluster) {
-  const { nodes, health } = cluster;
-  const groups = cluster.groups.filter((group) => group.id !== CATALOG);
+  const { nodes, groups, health } = cluster;
   const ready = nodes.filter((node) => node.health === "ready").length;
   const led = groups.filter((group) => group.leader !== null).length;
   const clients = sum(nodes.map((node) => node.usage?.clients ?? 0));

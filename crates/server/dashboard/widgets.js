@@ -2,7 +2,7 @@
 
 /** @import { Child } from "./dom.js" */
 import { html, span } from "./dom.js";
-import { CATALOG } from "./slots.js";
+import { NOBODY } from "./slots.js";
 
 /** Groups take these in turn. Dark text can be read on each. */
 const PALETTE =
@@ -24,11 +24,11 @@ const TONES = {
 
 /** @param {number} group */
 export function groupColour(group) {
-  return group > CATALOG ? PALETTE[(group - 1) % PALETTE.length] : "var(--no-group)";
+  return group === NOBODY ? "var(--no-group)" : PALETTE[(group - 1) % PALETTE.length];
 }
 
 /** @param {number} group */
-export const groupName = (group) => (group === CATALOG ? "Catalog" : `Group ${group}`);
+export const groupName = (group) => (group === NOBODY ? "no group" : `Group ${group}`);
 
 /** @param {number} group */
 export const groupLabel = (group) =>
