@@ -82,6 +82,7 @@ fn run(
         Handler::Registry(handler) => {
             handler.run(&mut Registry::clone(&host.registry), host, request, reply);
         }
+        Handler::Topic(handler) => handler.parse(request).map(|_| reply.ok())?,
         // A script may rightly never end, and a transaction only queues the others.
         Handler::Compound(_) | Handler::Transaction(_) => reply.ok(),
     }

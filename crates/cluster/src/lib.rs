@@ -35,6 +35,7 @@ mod routing;
 mod slot_group;
 mod start;
 mod survey;
+mod tunnel;
 mod upkeep;
 
 pub use audience::{Feed, Interest, Served, Waiter, Waiting, Watch};

@@ -24,7 +24,8 @@ mod topology;
 mod transaction;
 
 pub use deferral::{Budget, Deferral, Restated, Wait, Want};
-pub use error::{CommandError, TransactionError};
+pub use error::{CommandError, TopicError, TransactionError};
+pub use families::topic::{Partition, Topic, TopicAction, TopicRead, TopicRequest};
 pub use host::*;
 pub use registry::{MAX_REGISTRY_BYTES, Registry};
 pub use scope::{Room, Scope};
@@ -32,7 +33,7 @@ pub use session::{RoundTerms, Session};
 pub use switchboard::{Ending, MAX_UNREAD_BYTES, Mailbox, Notifications, Ran, Switchboard};
 pub use table::{
     Command, CompoundHandler, ConnectionHandler, Cost, Handler, NodeHandler, RegistryHandler,
-    SlotHandler, commands, resolve,
+    SlotHandler, TopicHandler, commands, resolve,
 };
 pub use topology::{Topology, TopologyNode};
 pub use transaction::{

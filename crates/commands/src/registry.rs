@@ -1,4 +1,4 @@
-//! What all nodes share and any client may change: settings and function libraries.
+//! What all nodes share and any client may change: settings, function libraries and topics.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -109,7 +109,7 @@ impl<'a, 'data> Scope<'a, 'data> {
                 return Err(Refusal::Failed(PayloadError::Nested.into()));
             }
             Handler::Compound(handler) => handler.run(self, request, reply),
-            Handler::Registry(_) | Handler::Transaction(_) => {
+            Handler::Registry(_) | Handler::Topic(_) | Handler::Transaction(_) => {
                 return Err(Refusal::Failed(CommandError::NotInTransaction));
             }
         }

@@ -6,6 +6,7 @@
 
 mod buffer;
 mod error;
+mod frame;
 mod inline;
 mod integer;
 mod limits;
@@ -15,6 +16,7 @@ mod request;
 
 pub use buffer::RequestBuffer;
 pub use error::ProtocolError;
+pub use frame::{BadFrame, Frame, FrameScanner};
 pub use integer::parse_integer;
 pub use limits::Limits;
 pub use reply::{DeferredArray, MAX_REPLY_BYTES, Protocol, Reply, ReplyTooLarge};

@@ -4,12 +4,14 @@ mod admin;
 mod clients;
 mod connection;
 mod feed;
+mod forward;
 mod gate;
 mod host;
 mod messaging;
 mod operating;
 mod registry;
 mod scripting;
+mod topics;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -28,9 +30,11 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::clients::Clients;
+use crate::forward::Links;
 use crate::gate::Gate;
 use crate::messaging::Pause;
 use crate::operating::Operations;
+use crate::topics::Topics;
 
 /// How long a node that has handed over goes on redirecting clients, so that they learn of it.
 const LINGER: Duration = Duration::from_millis(150);
@@ -76,6 +80,8 @@ pub struct Server {
     blocked_commands: AtomicU64,
     registry: Mutex<Arc<Registry>>,
     scripts: quorate_commands::Scripts,
+    links: Links,
+    topics: Topics,
 }
 
 impl Server {
@@ -100,16 +106,25 @@ impl Server {
             blocked_commands: AtomicU64::new(0),
             registry: Mutex::default(),
             scripts: Default::default(),
+            links: Links::default(),
+            topics: Topics::default(),
         });
         tokio::spawn(server.clone().follow_feeds());
         tokio::spawn(server.clone().operate());
+        tokio::spawn(server.clone().serve_tunnels());
+        tokio::spawn(server.clone().tend_topics());
         server.start_messaging();
         let shared = server.clone();
         tokio::spawn(async move {
             loop {
                 let (socket, address) = listener.next().await;
                 shared.gate.pay_for_socket().await;
-                tokio::spawn(connection::serve(shared.clone(), socket, address));
+                tokio::spawn(connection::serve(
+                    shared.clone(),
+                    socket,
+                    address,
+                    shared.password_digest.is_none(),
+                ));
             }
         });
         server

@@ -13,6 +13,7 @@ mod script;
 mod set;
 mod sorted_set;
 mod stream;
+mod topic;
 mod transaction;
 
 use quorate_keyspace::{MAX_KEY_BYTES, Slot, WrongType};
@@ -30,6 +31,7 @@ pub(crate) use self::script::ScriptError;
 pub(crate) use self::set::SetError;
 pub(crate) use self::sorted_set::SortedSetError;
 pub(crate) use self::stream::StreamError;
+pub use self::topic::TopicError;
 pub use self::transaction::TransactionError;
 use crate::session::MAX_LABEL_BYTES;
 use crate::{Deferral, MAX_REGISTRY_BYTES};
@@ -68,6 +70,8 @@ pub enum CommandError {
     SortedSet(#[from] SortedSetError),
     #[error(transparent)]
     Stream(#[from] StreamError),
+    #[error(transparent)]
+    Topic(#[from] TopicError),
     #[error(transparent)]
     Transaction(#[from] TransactionError),
 
@@ -137,7 +141,9 @@ pub enum CommandError {
     StringTooLong,
     #[error("ERR reply exceeds maximum allowed size ({MAX_REPLY_BYTES} bytes)")]
     ReplyTooLarge,
-    #[error("ERR functions and settings exceed maximum allowed size ({MAX_REGISTRY_BYTES} bytes)")]
+    #[error(
+        "ERR functions, settings and topics exceed maximum allowed size ({MAX_REGISTRY_BYTES} bytes)"
+    )]
     RegistryTooLarge,
 
     // Strings and counters.

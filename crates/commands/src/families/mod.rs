@@ -28,6 +28,7 @@ mod sort;
 mod sorted_set;
 pub(crate) mod stream;
 mod string;
+pub(crate) mod topic;
 mod transaction;
 mod weight;
 
@@ -49,6 +50,7 @@ pub(crate) const FAMILIES: &[&[&[Command]]] = &[
     sort::FILES,
     sorted_set::FILES,
     stream::FILES,
+    &[topic::COMMANDS],
     &[key::COMMANDS, expire::COMMANDS, scan::COMMANDS, transaction::COMMANDS],
     &[memory::COMMANDS, payload::COMMANDS, payload::migrate::COMMANDS],
     &[connection::COMMANDS, client::COMMANDS, monitoring::COMMANDS],

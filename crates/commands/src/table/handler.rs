@@ -8,6 +8,7 @@ use quorate_resp::{MAX_REPLY_BYTES, Reply, Request};
 
 use super::key_use::KeyUse;
 use crate::args::Args;
+use crate::families::topic::{Parsed, TopicRequest};
 use crate::{Budget, CommandError, Deferral, Host, Registry, Scope, Session, TransactionStep};
 
 pub(crate) type SlotFn = fn(&mut View, Args, &mut Reply) -> Result<(), CommandError>;
@@ -17,6 +18,7 @@ pub(crate) type ConnectionFn =
 pub(crate) type CompoundFn = fn(&mut Scope, Args, &mut Reply) -> Result<(), CommandError>;
 pub(crate) type RegistryFn =
     fn(&mut Registry, &dyn Host, Args, &mut Reply) -> Result<(), CommandError>;
+pub(crate) type TopicFn = for<'a> fn(&str, Args<'a>) -> Parsed<'a>;
 
 /// The code of a command. It must be given the request that resolved to it.
 #[derive(Clone, Copy)]
@@ -33,6 +35,8 @@ pub enum Handler {
     /// Needs a copy of the registry. Its reply counts only if that copy then replaces the very
     /// version that it was made from; otherwise it runs again.
     Registry(RegistryHandler),
+    /// Only parses. The server then has the leaders of the topic's partitions run stream commands.
+    Topic(TopicHandler),
     /// Needs the connection's [`Transaction`](crate::Transaction).
     Transaction(TransactionStep),
 }
@@ -52,6 +56,10 @@ impl Handler {
 
     pub(super) const fn compound(name: &'static str, function: CompoundFn) -> Self {
         Self::Compound(CompoundHandler { name: Name::new(name), function })
+    }
+
+    pub(super) const fn topic(name: &'static str, function: TopicFn) -> Self {
+        Self::Topic(TopicHandler { name: Name::new(name), function })
     }
 
     pub(super) const fn registry(name: &'static str, function: RegistryFn) -> Self {
@@ -163,6 +171,18 @@ impl RegistryHandler {
         reply: &mut Reply,
     ) {
         answer(reply, |reply| (self.function)(registry, host, self.name.args(request), reply));
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct TopicHandler {
+    name: Name,
+    function: TopicFn,
+}
+
+impl TopicHandler {
+    pub fn parse(self, request: Request<'_>) -> Result<TopicRequest<'_>, CommandError> {
+        TopicRequest::parse(self.name.args(request), self.function)
     }
 }
 

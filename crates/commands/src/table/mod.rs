@@ -10,13 +10,14 @@ mod traits;
 
 pub use handler::{
     CompoundHandler, ConnectionHandler, Handler, NodeHandler, RegistryHandler, SlotHandler,
+    TopicHandler,
 };
 pub(crate) use keys::{Access, Extent, KeySpec};
 pub use lookup::{commands, resolve};
 pub(crate) use lookup::{find, find_row};
 pub(crate) use traits::{Category, Flag, Group, Tip};
 
-use handler::{CompoundFn, ConnectionFn, NodeFn, RegistryFn, SlotFn};
+use handler::{CompoundFn, ConnectionFn, NodeFn, RegistryFn, SlotFn, TopicFn};
 use key_use::KeyUse;
 
 use crate::TransactionStep;
@@ -178,6 +179,17 @@ impl Command {
     /// May change what all nodes share.
     pub(crate) const fn registry(name: &'static str, arity: Arity, run: RegistryFn) -> Self {
         Self::new(name, arity, Handler::registry(name, run), &[])
+    }
+
+    /// Works on the partitions of a topic, wherever they are.
+    pub(crate) const fn topic(
+        name: &'static str,
+        arity: Arity,
+        key_specs: &'static [KeySpec],
+        parse: TopicFn,
+    ) -> Self {
+        Self::new(name, arity, Handler::topic(name, parse), key_specs)
+            .flags(&[Flag::NoScript, Flag::NoMulti])
     }
 
     /// Begins, guards or ends a transaction.

@@ -191,6 +191,8 @@ impl Local {
                 registry.version += 1;
                 host.registry = registry.into();
             }
+            // The rest needs a cluster.
+            Handler::Topic(handler) => handler.parse(request).map(|_| reply.ok())?,
             Handler::Transaction(_) => {
                 command.slot(request)?;
                 let since = journal.batch.len();

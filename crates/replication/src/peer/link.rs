@@ -45,6 +45,11 @@ impl Link {
         }
     }
 
+    /// Nothing may be queued, or read and not yet taken.
+    pub fn into_socket(self) -> Box<dyn Socket> {
+        self.reader.socket.unsplit(self.writer.socket)
+    }
+
     pub fn trust(&mut self) {
         self.reader.max_frame_bytes = wire::MAX_BYTES;
     }

@@ -20,6 +20,8 @@ pub(crate) enum Request {
     Node(Bytes),
     /// Answered with `None` if that very replica is not there.
     Replica(GroupId, ReplicaId, Box<ReplicaRequest>),
+    /// Answered with nothing. From then on the link carries plain bytes.
+    Tunnel,
 }
 
 #[derive(Serialize, Deserialize)]

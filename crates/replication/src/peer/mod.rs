@@ -1,12 +1,13 @@
 //! Connections between nodes.
 //!
-//! A link serves one purpose at a time: a call, one follower's stream of entries, or one snapshot.
-//! So a heartbeat or a vote never queues behind data, and TCP is the only flow control needed.
+//! A link serves one purpose at a time: a call, one follower's stream of entries, one snapshot, or
+//! a tunnel. So a heartbeat or a vote never queues behind data, and TCP is the only flow control needed.
 
 mod handshake;
 pub(crate) mod link;
 pub(crate) mod message;
 mod socket;
+mod tunnel;
 
 use std::collections::BTreeMap;
 use std::io;
@@ -18,13 +19,14 @@ use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use quorate_storage::GroupId;
 use serde::de::DeserializeOwned;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
 use self::handshake::{Role, shake};
 use self::link::{Link, within};
 use self::message::Request;
 pub use self::message::decode_frames;
 pub use self::socket::{Listener, Network, Socket, Tcp};
+pub use self::tunnel::Tunnel;
 use crate::{Identity, NodeId, Replica};
 
 /// For connecting and for the handshake. It is under TCP's first retry, so that a healed network
@@ -49,6 +51,7 @@ pub struct Peers {
     secret: Vec<u8>,
     identity: OnceLock<Identity>,
     nodes: Mutex<BTreeMap<NodeId, Route>>,
+    tunnels: OnceLock<mpsc::Sender<Tunnel>>,
 }
 
 #[derive(Default)]
@@ -64,6 +67,7 @@ impl Peers {
             secret: secret.to_vec(),
             identity: OnceLock::new(),
             nodes: Mutex::default(),
+            tunnels: OnceLock::new(),
         }
     }
 
@@ -192,6 +196,7 @@ impl Peers {
                 Request::Node(request) => {
                     link.writer.send(&service.call(member, request).await?).await?
                 }
+                Request::Tunnel => return self.answer_tunnel(link, member).await,
                 Request::Replica(group, id, request) => {
                     match member.and(service.replica(group)).filter(|replica| replica.id() == id) {
                         Some(replica) => match replica.answer(*request, link).await? {

@@ -15,6 +15,7 @@ mod round;
 mod route;
 mod seat;
 mod slow;
+mod topic;
 mod transaction;
 mod waits;
 mod work;
@@ -50,8 +51,13 @@ const STREAMING_READ_BYTES: usize = 32 << 10;
 /// A paused or closing connection is dropped after reading nothing for this long.
 const STALL_TIMEOUT: Duration = Duration::from_secs(10);
 
-pub(crate) async fn serve(server: Arc<Server>, mut socket: Box<dyn Socket>, address: String) {
-    let Some(entry) = server.clients.add(address, server.password_digest.is_none()) else {
+pub(crate) async fn serve(
+    server: Arc<Server>,
+    mut socket: Box<dyn Socket>,
+    address: String,
+    is_authenticated: bool,
+) {
+    let Some(entry) = server.clients.add(address, is_authenticated) else {
         let mut reply = Reply::default();
         reply.error(CommandError::MaxClients);
         _ = socket.write_all(reply.bytes()).await;
@@ -174,9 +180,12 @@ impl Connection {
         self.entry.touch(now);
         self.server.switchboard.hold_invalidations(&self.desk.session);
         self.server.busy_connections.fetch_add(1, Relaxed);
-        let mut next = self.round.run(&self.server, &mut self.desk, requests, now).await;
+        let mut next = self.round.run(&self.server, &mut self.desk, requests.clone(), now).await;
         self.server.busy_connections.fetch_sub(1, Relaxed);
         self.server.node.meters.time_requests(next - first, now.elapsed());
+        if std::mem::take(&mut self.round.has_met_topic) {
+            next += Box::pin(self.run_topic_command(next..requests.end)).await?;
+        }
         self.server.show_commands(&self.desk.session);
 
         let last = resolve(self.desk.input.get(first.max(next.saturating_sub(1)))).ok();

@@ -127,6 +127,10 @@ impl<'a> Pass<'a> {
                 return self.run_on_group(work, requests.end).await;
             }
             (Handler::Transaction(_), None, Some(slot)) => self.watch(command, slot, index).await?,
+            (Handler::Topic(_), ..) => {
+                self.round.has_met_topic = self.round.is_empty();
+                return Err(Stop::Barrier);
+            }
             // The rest see or change more than one claim covers.
             _ if !self.round.claims.is_empty() => return Err(Stop::Barrier),
             (_, Some(work), _) => work.run_on_node(self.server, self.desk, self.deadline).await?,

@@ -27,6 +27,8 @@ pub(super) struct Round {
     pub claims: Vec<Claim>,
     /// Set if the round answered nothing, because its first request waits for data.
     pub blocked: Option<Box<Blocked>>,
+    /// Set if it answered nothing, because its first request is for the partitions of a topic.
+    pub has_met_topic: bool,
 }
 
 /// One request's reply.

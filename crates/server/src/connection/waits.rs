@@ -20,6 +20,25 @@ const MAX_BYTES_BEHIND: usize = 1 << 30;
 impl Connection {
     /// Gives whether the request is answered.
     pub(super) async fn wait_while_blocked(&mut self, mut blocked: Blocked) -> io::Result<bool> {
+        let ending = match self.wait_as_blocked(blocked.wait()).await? {
+            Some(Ok(ending)) => ending,
+            Some(Err(Unblocking::Timeout)) => Ending::TimedOut,
+            Some(Err(Unblocking::Error)) => Ending::Failed(CommandError::Unblocked),
+            None => Ending::Silent,
+        };
+
+        self.queue_mail()?;
+        self.server.busy_connections.fetch_add(1, Relaxed);
+        let is_answered = blocked.finish(ending, &mut self.desk).await;
+        self.server.busy_connections.fetch_sub(1, Relaxed);
+        Ok(is_answered)
+    }
+
+    /// Waits for `event`, unless `CLIENT UNBLOCK` comes first. Gives `None` if the client leaves.
+    pub(super) async fn wait_as_blocked<T>(
+        &mut self,
+        event: impl Future<Output = T>,
+    ) -> io::Result<Option<Result<T, Unblocking>>> {
         self.server.switchboard.release_invalidations(&self.desk.session);
         let (unblocker, mut unblocking) = oneshot::channel();
         *self.entry.unblocker.lock() = Some(unblocker);
@@ -27,21 +46,14 @@ impl Connection {
         let ending = self.wait_for(async {
             tokio::select! {
                 biased;
-                Ok(how) = &mut unblocking => ending_of(how),
-                ending = blocked.wait() => ending,
+                Ok(how) = &mut unblocking => Err(how),
+                result = event => Ok(result),
             }
         });
         let ending = ending.await;
         self.server.clients.blocked.fetch_sub(1, Relaxed);
         self.entry.unblocker.lock().take();
-        let ending =
-            unblocking.try_recv().map(ending_of).unwrap_or(ending?.unwrap_or(Ending::Silent));
-
-        self.queue_mail()?;
-        self.server.busy_connections.fetch_add(1, Relaxed);
-        let is_answered = blocked.finish(ending, &mut self.desk).await;
-        self.server.busy_connections.fetch_sub(1, Relaxed);
-        Ok(is_answered)
+        Ok(unblocking.try_recv().ok().map(Err).or(ending?))
     }
 
     /// Waits until `CLIENT PAUSE` lets the first of `requests` run, and gives those that may. Gives
@@ -90,12 +102,5 @@ impl Connection {
                 },
             }
         }
-    }
-}
-
-fn ending_of(how: Unblocking) -> Ending {
-    match how {
-        Unblocking::Timeout => Ending::TimedOut,
-        Unblocking::Error => Ending::Failed(CommandError::Unblocked),
     }
 }

@@ -13,6 +13,7 @@ mod info;
 mod pending;
 mod range;
 mod read;
+mod ready;
 mod settings;
 mod trim;
 mod want;
@@ -23,6 +24,7 @@ use quorate_types::Ref;
 use quorate_types::list::End;
 use quorate_types::stream::{Access, Entries, Entry, Group as ConsumerGroup, Id, Spot, Stream};
 
+pub(super) use self::ready::ready;
 pub use self::want::Reading;
 use super::prelude::*;
 use super::weight;
@@ -117,6 +119,10 @@ impl Reader {
 #[inline]
 fn weight_of(entry: &Entry) -> usize {
     weight::of_element(entry.byte_len()) + entry.pair_count() / 4
+}
+
+pub(super) fn is_id(text: &[u8]) -> bool {
+    ids::exact(text).is_ok()
 }
 
 /// The ids above `id`.

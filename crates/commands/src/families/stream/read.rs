@@ -105,7 +105,7 @@ impl<'a> Options<'a> {
     }
 }
 
-fn parse_timeout(text: &[u8], now: UnixMillis) -> Result<u64, CommandError> {
+pub(super) fn parse_timeout(text: &[u8], now: UnixMillis) -> Result<u64, CommandError> {
     match integer(text, "timeout")? {
         ..0 => Err(CommandError::NegativeTimeout),
         ms if ms.checked_add(now.0).is_none() => Err(CommandError::TimeoutOutOfRange),
