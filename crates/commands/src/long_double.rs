@@ -17,20 +17,25 @@ const DECIMAL_SCALE: u128 = 10u128.pow(DECIMALS as u32);
 
 /// Reads what C's `strtold` reads, except for NaN, blanks, and numbers too large or small to hold.
 pub(crate) fn parse(text: &[u8]) -> Option<LongDouble> {
+    nearest(text).and_then(|(value, is_in_range)| is_in_range.then_some(value))
+}
+
+/// The same, where a number out of range becomes infinite or zero. Also gives whether it is in range.
+pub(crate) fn nearest(text: &[u8]) -> Option<(LongDouble, bool)> {
     if text.len() > MAX_FLOAT_BYTES {
         return None;
     }
     let text = str::from_utf8(text).ok()?.to_ascii_lowercase();
-    let magnitude = match unsigned(&text) {
-        "inf" | "infinity" => LongDouble::INFINITY,
+    let (magnitude, is_in_range) = match unsigned(&text) {
+        "inf" | "infinity" => (LongDouble::INFINITY, true),
         digits => {
             let parsed = LongDouble::from_str_r(&normalise(digits)?, Round::NearestTiesToEven);
             let parsed = parsed.ok()?;
             let vanished = parsed.value.is_zero() && parsed.status.contains(Status::INEXACT);
-            (parsed.value.is_finite() && !vanished).then_some(parsed.value)?
+            (parsed.value, parsed.value.is_finite() && !vanished)
         }
     };
-    Some(if text.starts_with('-') { -magnitude } else { magnitude })
+    Some((if text.starts_with('-') { -magnitude } else { magnitude }, is_in_range))
 }
 
 /// Rounds a number of seconds up to whole milliseconds, unless those pass `i64::MAX`.

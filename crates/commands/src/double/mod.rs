@@ -42,7 +42,7 @@ fn nearest(text: &[u8]) -> Option<f64> {
         Ok(value) => (!value.is_nan()).then_some(value),
         // Only the long parser reads hexadecimal.
         Err(_) => {
-            let value: Double = long_double::parse(text)?.convert(&mut false).value;
+            let value: Double = long_double::nearest(text)?.0.convert(&mut false).value;
             Some(f64::from_bits(value.to_bits() as u64))
         }
     }
