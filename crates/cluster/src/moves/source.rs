@@ -68,8 +68,10 @@ impl Node {
         let is_current =
             || self.catalog.get().is_some_and(|it| it.slots_version == catalog.slots_version);
         while is_current()
-            && let Some(wave) =
-                next_wave(leader, leader.turn().await?.machine::<SlotGroup>().keyspace(), catalog)
+            && let Some(wave) = {
+                let mut turn = leader.turn().await?;
+                next_wave(leader, turn.machine::<SlotGroup>().keyspace(), catalog)
+            }
         {
             self.send_wave(leader, &wave, catalog.slots_version).await?;
         }
