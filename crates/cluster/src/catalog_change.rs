@@ -71,11 +71,19 @@ impl Node {
         self.catalog.get().filter(|_| outcome == Outcome::Committed).as_deref().cloned()
     }
 
-    pub(crate) async fn fetch_catalog(&self, from: NodeId) {
-        let description = self.ask::<Description>(from, &Request::Describe, CATALOG_TIMEOUT).await;
-        if let Some(catalog) = description.ok().and_then(|it| it.catalog) {
-            self.catalog.offer(&catalog);
+    /// Brings this node's copy of the catalog up to its leader's, and gives whether it could.
+    pub async fn refresh_catalog(&self) -> bool {
+        match self.live_leader(CATALOG) {
+            Some(leader) => Some(leader) == self.id() || self.fetch_catalog(leader).await,
+            None => false,
         }
+    }
+
+    /// Gives whether that node sent one.
+    pub(crate) async fn fetch_catalog(&self, from: NodeId) -> bool {
+        let description = self.ask::<Description>(from, &Request::Describe, CATALOG_TIMEOUT).await;
+        let catalog = description.ok().and_then(|it| it.catalog);
+        catalog.inspect(|catalog| self.catalog.offer(catalog)).is_some()
     }
 
     pub(crate) async fn catalog_turn(&self) -> Option<Turn> {

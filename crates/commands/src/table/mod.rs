@@ -96,6 +96,12 @@ impl Command {
         self.name == "migrate"
     }
 
+    /// Whether only the leader of its keys' slot runs it. The pattern of `TOPIC LIST` is given out
+    /// as a key only so that clients find a node.
+    pub fn is_routed(&self) -> bool {
+        self.name != "topic|list"
+    }
+
     /// Whether it may add data, as opposed to only reading or removing it.
     #[inline]
     pub fn may_grow(&self) -> bool {

@@ -36,7 +36,7 @@ fn entry(server: &mut impl Server, name: &str, known: &[String]) -> Frame {
 fn every_row_is_described_as_in_redis() {
     let (mut local, mut redis) = (Local::new(), Redis::start());
     let mut known = names(&mut local);
-    known.retain(|name| !OUR_OWN.contains(&name.as_str()));
+    known.retain(|name| !OUR_OWN.contains(&name.as_str()) && !name.starts_with("topic"));
     for hello in ["HELLO 2", "HELLO 3"] {
         local.run(hello);
         redis.run(hello);

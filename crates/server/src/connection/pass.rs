@@ -135,7 +135,7 @@ impl<'a> Pass<'a> {
             _ if !self.round.claims.is_empty() => return Err(Stop::Barrier),
             (_, Some(work), _) => work.run_on_node(self.server, self.desk, self.deadline).await?,
             (Handler::Connection(handler), ..) => {
-                if let Some(slot) = slot {
+                if let Some(slot) = slot.filter(|_| command.is_routed()) {
                     self.reach(slot).await?;
                 }
                 self.run_on_connection(command, handler, index).await;

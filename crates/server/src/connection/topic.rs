@@ -37,7 +37,7 @@ impl Connection {
         let outcome = match parsed {
             Ok(TopicRequest { name, action: TopicAction::Read(read) }) => {
                 let block = read.block;
-                match Reader::new(&server, name, read) {
+                match Reader::new(&server, name, read).await {
                     Ok(reader) => self.read_topic(&reader, block).await?,
                     Err(error) => Err(error),
                 }
@@ -53,7 +53,7 @@ impl Connection {
                     (parsed.name == name).then_some(Addition { routing_key, fields })
                 });
                 let (additions, reply) = (run.collect::<Vec<_>>(), &mut self.desk.reply);
-                match server.topic(name) {
+                match server.topic(name).await {
                     Ok(topic) => {
                         count = additions.len();
                         server.while_busy(server.add_messages(&topic, &additions, reply)).await;
@@ -136,12 +136,12 @@ async fn run(
     match action {
         TopicAction::Create(topic) => server.create_topic(topic).await.map(|()| reply.ok())?,
         TopicAction::Drop => reply.count(server.drop_topic(name).await?.into()),
-        TopicAction::Describe => server.describe_topic(&server.topic(name)?, reply).await?,
+        TopicAction::Describe => server.describe_topic(&server.topic(name).await?, reply).await?,
         TopicAction::Acknowledge { group, ids } => {
-            reply.integer(server.acknowledge(&server.topic(name)?, group, &ids).await?);
+            reply.integer(server.acknowledge(&server.topic(name).await?, group, &ids).await?);
         }
         TopicAction::DeleteGroup(group) => {
-            reply.count(server.delete_group(&server.topic(name)?, group).await?.into());
+            reply.count(server.delete_group(&server.topic(name).await?, group).await?.into());
         }
         TopicAction::Add { .. } | TopicAction::Read(_) => unreachable!("they need the connection"),
     }

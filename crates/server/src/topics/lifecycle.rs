@@ -37,6 +37,7 @@ impl Server {
                 _ => Err(CommandError::RegistryTooLarge),
             }
         };
+        self.refresh_registry().await?;
         let topic = self.edit_registry(create).await?;
         _ = self.finish_work(&topic).await;
         Ok(())

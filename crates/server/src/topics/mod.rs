@@ -17,7 +17,9 @@ use std::sync::Arc;
 use bytes::Bytes;
 use parking_lot::Mutex;
 use quorate_commands::{CommandError, Topic, TopicError};
+use quorate_replication::timing;
 use quorate_resp::{Frame, Reply};
+use tokio::time::{sleep, timeout};
 
 pub(crate) use self::add::Addition;
 use self::line::{Line, Lookouts};
@@ -37,8 +39,22 @@ pub(crate) struct Topics {
 }
 
 impl Server {
-    pub(crate) fn topic(&self, name: &str) -> Result<Topic, CommandError> {
+    /// A node that has just started, or was cut off, must not deny a topic that it has yet to hear of.
+    pub(crate) async fn topic(&self, name: &str) -> Result<Topic, CommandError> {
+        if let Some(topic) = Topic::find(&self.latest_registry(), name) {
+            return Ok(topic);
+        }
+        self.refresh_registry().await?;
         Ok(Topic::find(&self.latest_registry(), name).ok_or(TopicError::Missing)?)
+    }
+
+    async fn refresh_registry(&self) -> Result<(), CommandError> {
+        let refresh = async {
+            while !self.node.refresh_catalog().await {
+                sleep(timing::HEARTBEAT).await;
+            }
+        };
+        timeout(timing::HOLD, refresh).await.or(Err(CommandError::ClusterDown))
     }
 
     /// Runs them all, and gives their replies or the first error.

@@ -50,8 +50,12 @@ impl Messages {
 type Taken = Result<Option<Messages>, CommandError>;
 
 impl Reader {
-    pub fn new(server: &Arc<Server>, name: &str, read: TopicRead) -> Result<Self, CommandError> {
-        let topic = server.topic(name)?;
+    pub async fn new(
+        server: &Arc<Server>,
+        name: &str,
+        read: TopicRead,
+    ) -> Result<Self, CommandError> {
+        let topic = server.topic(name).await?;
         let line = server.line(&topic, &read.group)?;
         Ok(Self { server: server.clone(), topic, read, line })
     }
