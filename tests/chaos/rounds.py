@@ -16,6 +16,7 @@ from chaos import history
 from chaos.clients import HABITS, Client, acting
 from chaos.faults import Fault, Layer, Scene, assert_running, terminated
 from chaos.history import Operation
+from chaos.queues import queueing
 from chaos.report import Report
 from chaos.stage import staged
 from chaos.workloads import Keys, keys_of_round
@@ -50,6 +51,7 @@ class Run:
         seed: int,
     ) -> None:
         self.outcomes = Counter[str]()
+        self.queued = Counter[str]()
         self.faults = Counter({fault.name: 0 for fault in faults})
         self.rounds = 0
         self._cluster = cluster
@@ -65,7 +67,10 @@ class Run:
         nodes, keys = self._cluster.nodes, keys_of_round(self.rounds)
         operations: list[Operation] = []
         try:
-            with acting(nodes, keys, f"{self._seed}:{self.rounds}", operations):
+            with (
+                queueing(nodes, str(self.rounds), self._seed, self.queued),
+                acting(nodes, keys, f"{self._seed}:{self.rounds}", operations),
+            ):
                 self._set_log_budget()
                 for _ in range(FAULTS_PER_ROUND):
                     time.sleep(self._rng.uniform(*CALM_S))
@@ -162,7 +167,7 @@ def run(home: Path, duration_s: int, seed: int, size: int, faults: Sequence[Faul
     )
     report.add("rounds", played.rounds)
     report.add("operations checked", played.outcomes.total())
-    for outcome, count in sorted(played.outcomes.items()):
+    for outcome, count in [*sorted(played.outcomes.items()), *played.queued.items()]:
         report.add(outcome, count)
     for name, count in played.faults.items():
         report.add(f"fault: {name}", count)

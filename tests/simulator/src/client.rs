@@ -45,6 +45,7 @@ impl fmt::Display for Frame {
                 self.moved_to().map_or(Ok(()), |host| write!(f, " to {host}"))
             }
             Self::Integer(number) => write!(f, "(integer) {number}"),
+            Self::Bulk(text) if is_message_id(text) => f.write_str("(id)"),
             Self::Bulk(text) => write!(f, "{text:?}"),
             Self::Nil => f.write_str("(nil)"),
             Self::Null => f.write_str("(null)"),
@@ -54,6 +55,11 @@ impl fmt::Display for Frame {
             Self::Array(items) => write!(f, "({} items)", items.len()),
         }
     }
+}
+
+/// The id of a topic's message has the time in it.
+fn is_message_id(text: &str) -> bool {
+    text.replace(|it: char| it.is_ascii_digit(), "") == ":-"
 }
 
 pub(crate) struct Connection(BufReader<Box<dyn Socket>>);
