@@ -167,8 +167,7 @@ impl Listpack {
         let size = form.len() + data.len();
         self.entries.extend_from_slice(form);
         self.entries.extend_from_slice(data);
-        // These are the sizes at which Redis spends another byte.
-        let extra = [128, 16_383, 2_097_151, 268_435_455].partition_point(|&least| least <= size);
+        let extra = size.ilog2() / 7;
         self.entries.push((size >> (7 * extra)) as u8);
         self.entries.extend((0..extra).rev().map(|at| (size >> (7 * at)) as u8 | 0x80));
         self.count += 1;

@@ -53,7 +53,9 @@ impl<S: Read + Write + Send> Server for Connection<S> {
             let name = request[0].to_ascii_uppercase();
             let ends_queue = matches!(&name[..], b"EXEC" | b"DISCARD" | b"RESET");
             is_queuing = name == b"MULTI" || is_queuing && !ends_queue;
-            let wraps = !is_queuing && matches!(name[..], [b'B', b'L' | b'R' | b'Z', ..]);
+            let wraps = !is_queuing
+                && (matches!(name[..], [b'B', b'L' | b'R' | b'Z', ..])
+                    || name.starts_with(b"XREAD"));
             if wraps {
                 sent.extend([&multi, request, &exec])
             } else {

@@ -5,7 +5,8 @@ use crate::redis::Redis;
 use crate::{Frame, Server};
 
 /// Redis calls their hexadecimal digests and `ZINCRBY`'s float integers, or lists other arguments.
-const OTHERWISE: &str = "set delex zincrby client|kill client|list cluster|peeraddr pfdebug";
+const OTHERWISE: &str = "set delex zincrby client|kill client|list cluster|peeraddr pfdebug \
+                         xcfgset xgroup|policy xinfo|policy xread xreadgroup";
 
 fn field<'a>(map: &'a mut Frame, name: &str) -> Option<&'a mut Frame> {
     let mut pairs = map.items().chunks_exact_mut(2);

@@ -171,7 +171,7 @@ fn old_entries_go_with_no_further_writes() {
         }
         local.run("XCFGSET log MAXAGE 2050");
         for expected in [20, 15, 10, 5, 0] {
-            local.wait(0);
+            local.wait(1);
             assert_eq!(local.run("XLEN log").integer(), expected);
             local.host.now_ms += 500;
         }

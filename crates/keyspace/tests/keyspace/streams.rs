@@ -203,7 +203,6 @@ fn a_stream_follows_its_model_on_every_kind_of_copy() {
                 assert_eq!(copy.digest(slot(0)), leader.keyspace.digest(slot(0)));
             }
             leader.keyspace = if rng.bool() { loaded } else { moved };
-            store = Store::default();
         }
     }
 }

@@ -15,6 +15,7 @@ pub(super) fn of(name: &str, command: &Command) -> &'static str {
         // These bounds and patterns have forms of their own.
         "start" | "stop" | "end" | "pattern" if matches!(row, "zrange" | "argrep") => "string",
         "min" | "max" if row.contains("lex") || row == "zrangestore" => "string",
+        "id" | "start" | "end" if group == Group::Stream => "string",
         "pattern" => "pattern",
         "unix-seconds" | "unix-milliseconds" => "unix-time",
 
@@ -24,6 +25,8 @@ pub(super) fn of(name: &str, command: &Command) -> &'static str {
         | "width" => "double",
 
         "value" if group == Group::Bitmap => "integer",
+        "entries-added" | "entries-read" | "min-count" | "numids" => "integer",
+        "min-idle-time" if matches!(row, "xpending" | "xreadgroup") => "integer",
         "version" if row == "lolwut" => "integer",
         "bit" | "count" | "cursor" | "db" | "decrement" | "end" | "frequency" | "id"
         | "increment" | "index" | "index1" | "index2" | "integer" | "len" | "length" | "limit"

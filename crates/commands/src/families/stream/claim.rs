@@ -17,7 +17,7 @@ const LOOKS_PER_CLAIM: usize = 10;
 #[rustfmt::skip]
 pub(super) const COMMANDS: &[Command] = &Group::Stream.of([
     Command::write("xclaim", AtLeast(6), &[Update.at(1)], xclaim).flags(&[Fast]).tips(&[Unstable])
-        .doc("key group consumer min-idle-time id... [IDLE ms] [TIME unix-time-milliseconds] \
+        .doc("key group consumer min-idle-time id... [IDLE milliseconds] [TIME unix-milliseconds] \
               [RETRYCOUNT count] [FORCE] [JUSTID] [LASTID lastid]",
              "Hands some pending entries to a consumer."),
     Command::write("xautoclaim", AtLeast(6), &[CheckAndDelete.at(1)], xautoclaim)

@@ -17,7 +17,7 @@ const DEFAULT_LIMIT: u64 = 100 * STEP_ENTRIES;
 #[rustfmt::skip]
 pub(super) const COMMANDS: &[Command] = &Group::Stream.of([
     Command::write("xtrim", AtLeast(4), &[CheckAndDelete.at(1)], xtrim).tips(&[Unstable])
-        .doc("key <MAXLEN|MINID> [operator] threshold [LIMIT count] [KEEPREF|DELREF|ACKED]",
+        .doc("key <MAXLEN|MINID> [=|~] threshold [LIMIT count] [KEEPREF|DELREF|ACKED]",
              "Removes the oldest entries of a stream."),
 ]);
 
