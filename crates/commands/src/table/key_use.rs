@@ -37,7 +37,9 @@ impl KeyUse {
             (true, false) => Lookups::None,
         };
         let (lookups, touch) = match name.as_bytes() {
-            b"getdel" | b"getex" | b"getset" => (Lookups::All, Touch::Usually),
+            b"getdel" | b"getex" | b"getset" | b"xack" | b"xackdel" | b"xclaim" | b"xautoclaim" => {
+                (Lookups::All, Touch::Usually)
+            }
             b"touch" => (usual, Touch::Always),
             b"exists" | b"type" | b"ttl" | b"pttl" | b"expiretime" | b"pexpiretime" => {
                 (usual, Touch::Never)

@@ -76,9 +76,10 @@ fn argument(rest: &mut &'static str) -> Option<Argument> {
     } else if skip(rest, "<") {
         choice(rest, ">")
     } else {
-        let after = rest.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || c == '-');
+        let after =
+            rest.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || "-=~*".contains(c));
         let word = &rest[..rest.len() - after.len()];
-        let kind = if word.chars().next()?.is_uppercase() { Kind::Token } else { Kind::Value };
+        let kind = if word.chars().next()?.is_lowercase() { Kind::Value } else { Kind::Token };
         *rest = after;
         Argument::new(kind, word, Vec::new())
     };

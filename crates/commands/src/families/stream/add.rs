@@ -15,7 +15,7 @@ use crate::families::prelude::*;
 pub(super) const COMMANDS: &[Command] = &Group::Stream.of([
     Command::write("xadd", AtLeast(5), &[Update.at(1)], xadd).flags(&[DenyOom, Fast]).tips(&[Unstable])
         .doc("key [NOMKSTREAM] [KEEPREF|DELREF|ACKED] [<IDMPAUTO pid>|<IDMP pid iid>] \
-              [<MAXLEN|MINID> [=|~] threshold [LIMIT count]] id <field value>...",
+              [<MAXLEN|MINID> [=|~] threshold [LIMIT count]] <*|id> <field value>...",
              "Adds an entry to a stream."),
     Command::write("xidmprecord", Exactly(5), &[Update.at(1)], xidmprecord).flags(&[DenyOom, Fast])
         .doc("key pid iid stream-id", "Records that a producer added an entry under its own id."),

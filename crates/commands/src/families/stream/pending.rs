@@ -8,7 +8,7 @@ use quorate_types::stream::{
     Deliveries, Group as ConsumerGroup, Id, MAX_DELIVERIES, Pending, Stream,
 };
 
-use super::{NO_EVENT, Reader, ids, reply_id, with_group};
+use super::{NO_EVENT, Reader, ids, reply_id, stream, with_group};
 use crate::Budget;
 use crate::args::{Keyword, integer};
 use crate::error::{StreamError, quote};
@@ -28,13 +28,9 @@ pub(super) const COMMANDS: &[Command] = &Group::Stream.of([
 
 fn xack(view: &mut View, mut args: Args, reply: &mut Reply) -> Outcome {
     let (key, group) = (args.bytes()?, args.bytes()?);
-    let count = view.edit::<Stream, _>(key, NO_EVENT, |stream| {
-        if stream.get().with_group(group).is_none() {
-            return Ok(0);
-        }
-        ids::all_exact(args).map(|ids| stream.acknowledge(group, ids))
-    });
-    reply.count(count??);
+    let has_group = stream(view, key)?.with_group(group).is_some();
+    let ids = if has_group { ids::all_exact(args)? } else { Vec::new() };
+    reply.count(view.edit::<Stream, _>(key, NO_EVENT, |stream| stream.acknowledge(group, ids))?);
     Ok(())
 }
 
