@@ -32,6 +32,16 @@ class Lab(ExitStack):
         cluster.start()
         return cluster
 
+    def join(self, cluster: QuorateCluster, **settings: Any) -> QuorateNode:
+        """Add a node with the settings of the others, and wait until it is ready."""
+        node, member = self.node(), cluster.running_nodes()[0]
+        node.settings |= member.settings | settings
+        node.flags += ["--join", member.address]
+        node.start()
+        node.wait_ready()
+        cluster.nodes.append(node)
+        return node
+
 
 def _finish(node: QuorateNode) -> None:
     node.kill()

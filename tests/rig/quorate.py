@@ -108,6 +108,10 @@ class QuorateNode(Node):
         assert latest["state"] == "done", latest
         return latest
 
+    def operate(self, path: str, method: str = "POST") -> Any:
+        """Start an operation that needs no options, and wait until it is done."""
+        return self.wait_done(self.admin(path, method, {} if method == "POST" else None))
+
     @property
     def admin_url(self) -> str:
         return f"http://{self.host.ip}:{self.admin_port}"

@@ -115,10 +115,8 @@ impl Node {
         stored: &mut Membership,
         catalog: &Catalog,
     ) -> io::Result<()> {
-        let seats: BTreeMap<_, _> = catalog.seats_of(stored.node).collect();
-        let mut next = Membership { catalog: catalog.clone(), ..stored.clone() };
-        let lost = next.seats.extract_if(.., |group, seat| seats.get(group) != Some(seat));
-        next.discarded.extend(lost.map(|(group, _)| group));
+        let mut next = stored.clone();
+        next.adopt(catalog);
         for group in &next.discarded {
             if let Some(replica) = self.replica(*group) {
                 self.replicas.send_modify(|replicas| _ = replicas.remove(group));
@@ -133,7 +131,7 @@ impl Node {
         while let Some(group) = next.discarded.pop_first() {
             hosted.env.erase(group).await?;
         }
-        next.seats = seats;
+        next.seats = catalog.seats_of(next.node).collect();
         self.store(hosted, stored, &next).await?;
 
         for &group in stored.seats.keys().filter(|group| self.replica(**group).is_none()) {

@@ -9,6 +9,7 @@
 //! - `blocks` has snapshots taken so that the sealed blocks of streams can leave memory.
 //! - `meters` counts requests, and `survey` gathers every node's figures.
 //! - `upkeep`, `members` and `balance` keep the log short, the replicas whole and the leaders spread.
+//! - `recovery` works offline, after a majority is lost for good.
 
 mod audience;
 mod balance;
@@ -30,6 +31,7 @@ mod owners;
 mod placement;
 mod planner;
 mod platform;
+mod recovery;
 mod relay;
 mod routing;
 mod slot_group;
@@ -51,6 +53,7 @@ pub use operations::{
 };
 pub use placement::Placement;
 pub use platform::{Platform, RealWorld, Seeds, Settings, World};
+pub use recovery::{GroupOutlook, Recovery};
 pub use routing::{ClusterView, GroupView, MemberView, Route};
 pub use slot_group::{Caller, Effect, Groups, SlotGroup};
 pub use start::StartError;

@@ -34,6 +34,16 @@ pub(crate) struct Membership {
     pub discarded: BTreeSet<GroupId>,
 }
 
+impl Membership {
+    /// Takes on `catalog`, and discards the groups in which the node no longer has its seat.
+    pub fn adopt(&mut self, catalog: &Catalog) {
+        let seats: BTreeMap<_, _> = catalog.seats_of(self.node).collect();
+        let lost = self.seats.extract_if(.., |group, seat| seats.get(group) != Some(seat));
+        self.discarded.extend(lost.map(|(group, _)| group));
+        self.catalog = catalog.clone();
+    }
+}
+
 impl NodeFile {
     /// Gives `None` for a directory that holds no node's data. Blocks.
     pub fn read(disk: &dyn Disk) -> io::Result<Option<Self>> {

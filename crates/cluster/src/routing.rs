@@ -95,8 +95,8 @@ impl Node {
             return false;
         };
         let has_seat = |it: &Replica| {
-            let placement = catalog.groups.get(&it.group()).filter(|it| it.has_its_members);
-            placement.is_some_and(|placement| placement.nodes.contains(&it.id().node))
+            let (placement, me) = (catalog.groups.get(&it.group()), it.id().node);
+            placement.is_some_and(|it| it.nodes.contains(&me) && !it.is_joining(me))
         };
         let mut statuses = self.replicas().filter(has_seat).map(|replica| replica.status());
         let mut groups = catalog.groups.keys().filter(|group| catalog.depends_on(**group));

@@ -4,6 +4,7 @@ mod admin;
 mod allocator;
 mod config;
 mod dev;
+mod recover;
 mod scheduler;
 mod serve;
 
@@ -32,6 +33,8 @@ enum Command {
     Dev(dev::Flags),
     #[command(flatten)]
     Admin(admin::Command),
+    /// Make a cluster again from the data directories that survive the loss of a majority
+    Recover(recover::Flags),
 }
 
 fn main() -> ExitCode {
@@ -52,6 +55,7 @@ fn main() -> ExitCode {
     let result = match command {
         Command::Serve(flags) => run(serve::run(flags)),
         Command::Dev(flags) => run(dev::run(flags)),
+        Command::Recover(flags) => run(recover::run(flags)),
         Command::Admin(command) => return admin::run(command),
     };
     match result {

@@ -17,5 +17,6 @@ pub use ids::{BatchNumber, ClusterId, Identity, LeadershipId, NodeId, ReplicaId}
 pub use machine::{Cut, Machine, Summary};
 pub use peer::{Listener, Network, PeerService, Peers, Socket, Tcp, Tunnel, decode_frames};
 pub use replica::{
-    Counters, Environment, Leadership, Outcome, Progress, ReadMode, Replica, ReplicaStatus, Turn,
+    Counters, Environment, Leadership, Outcome, Progress, ReadMode, Replica, ReplicaStatus,
+    Salvage, Turn,
 };

@@ -88,17 +88,8 @@ impl Node {
         {
             return self.end_operation(catalog, State::Done, None);
         }
-        let is_awaited = |node: &NodeId, group: &GroupId| {
-            catalog
-                .groups
-                .get(group)
-                .is_none_or(|it| !it.nodes.contains(node) || it.is_joining(*node))
-        };
-        let mut awaited = plan
-            .groups
-            .iter()
-            .flat_map(|change| change.newcomers().filter(|node| is_awaited(node, &change.group)));
-        if let Some(node) = awaited.find(|node| lost.contains(node)) {
+        let missed = plan.awaited_nodes(catalog).find(|node| lost.contains(node));
+        if let Some(node) = missed {
             self.end_operation(catalog, State::Failed, Some(format!("node {node} stayed down")));
         }
     }

@@ -1,16 +1,20 @@
 //! Checks a goal against the cluster as it is, and makes its plan.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use futures::future::try_join_all;
 use quorate_keyspace::{Slot, SlotSet};
 use quorate_replication::{NodeId, timing};
 use quorate_storage::GroupId;
+use tokio::time::{Instant, sleep};
 
 use super::{Goal, GroupChange, NodeChange, Plan, Refusal, Share, SlotMove, Weight};
 use crate::message::Request;
 use crate::planner::{Layout, Terms, Zones};
 use crate::{CATALOG, Catalog, Node, SlotGroup};
+
+const MEMBERS_WAIT: Duration = Duration::from_millis(700);
 
 impl Node {
     pub(super) async fn make_plan(&self, goal: &Goal, catalog: &Catalog) -> Result<Plan, Refusal> {
@@ -32,6 +36,7 @@ impl Node {
         if let Some(running) = catalog.running() {
             return Err(Refusal::Conflict(running.id));
         }
+        self.wait_for_members(catalog).await;
         self.check_majorities(catalog)?;
         let nodes = self.nodes_for(goal, catalog)?;
         let bytes = self.bytes_by_slot(catalog).await?;
@@ -48,6 +53,14 @@ impl Node {
         let plan = Plan::between(&before, &after, catalog.members.keys().copied(), &bytes);
         plan.nodes.iter().try_for_each(|change| self.check_room(change))?;
         Ok(plan)
+    }
+
+    /// A node that has only just joined, or has missed a beat, should not be planned around.
+    async fn wait_for_members(&self, catalog: &Catalog) {
+        let deadline = Instant::now() + MEMBERS_WAIT;
+        while Instant::now() < deadline && !catalog.members.keys().all(|node| self.is_up(*node)) {
+            sleep(timing::HEARTBEAT).await;
+        }
     }
 
     fn check_majorities(&self, catalog: &Catalog) -> Result<(), Refusal> {

@@ -1,8 +1,9 @@
 //! Measures a running operation against what this node has heard.
 
 use quorate_replication::NodeId;
+use quorate_storage::GroupId;
 
-use super::{GroupChange, Operation, Progress, SlotMove, State};
+use super::{GroupChange, Operation, Plan, Progress, SlotMove, State};
 use crate::{Catalog, Node};
 
 /// What an empty slot and an empty replica count as, in bytes of work.
@@ -16,7 +17,7 @@ impl Node {
         let mut operation = operation.clone();
         if operation.state == State::Running {
             operation.progress = self.progress(&operation, catalog);
-            operation.cause = self.trouble(catalog);
+            operation.cause = self.trouble(&operation.plan, catalog);
         }
         operation
     }
@@ -34,11 +35,8 @@ impl Node {
             (done, work) = (done + size * moved as f64 / total as f64, work + size);
         }
         for change in operation.plan.groups.iter().filter(|change| !change.is_new()) {
-            let placement = catalog.groups.get(&change.group);
-            let is_there = |node: &NodeId| {
-                placement.is_some_and(|it| it.nodes.contains(node) && !it.is_joining(*node))
-            };
-            let copied = change.newcomers().filter(is_there).count();
+            let copied =
+                change.newcomers().filter(|it| catalog.has_placed(change.group, *it)).count();
             let total = change.newcomers().count();
             progress.replicas_copied += copied;
             progress.replicas_total += total;
@@ -48,14 +46,27 @@ impl Node {
         Progress { fraction: (done / work.max(1.0)).min(MAX_RUNNING_FRACTION), ..progress }
     }
 
-    fn trouble(&self, catalog: &Catalog) -> Option<String> {
-        catalog.groups.iter().find_map(|(group, placement)| {
-            let is_awaited = |it: &&NodeId| placement.is_joining(**it) && !self.is_up(**it);
-            match placement.nodes.iter().find(is_awaited) {
-                Some(node) => Some(format!("waiting for node {node}, which is down")),
-                None if placement.is_unused || self.live_leader(*group).is_some() => None,
-                None => Some(format!("waiting for group {group} to have a leader")),
-            }
+    fn trouble(&self, plan: &Plan, catalog: &Catalog) -> Option<String> {
+        if let Some(node) = plan.awaited_nodes(catalog).find(|node| !self.is_up(*node)) {
+            return Some(format!("waiting for node {node}, which is down"));
+        }
+        let mut groups = catalog.groups.keys().filter(|group| catalog.depends_on(**group));
+        let group = groups.find(|group| self.live_leader(**group).is_none())?;
+        Some(format!("waiting for group {group} to have a leader"))
+    }
+}
+
+impl Catalog {
+    fn has_placed(&self, group: GroupId, node: NodeId) -> bool {
+        self.groups.get(&group).is_some_and(|it| it.nodes.contains(&node) && !it.is_joining(node))
+    }
+}
+
+impl Plan {
+    /// The nodes that have yet to get one of their replicas.
+    pub(super) fn awaited_nodes(&self, catalog: &Catalog) -> impl Iterator<Item = NodeId> {
+        self.groups.iter().flat_map(move |change| {
+            change.newcomers().filter(move |node| !catalog.has_placed(change.group, *node))
         })
     }
 }

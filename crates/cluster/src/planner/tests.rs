@@ -46,12 +46,18 @@ fn copied_replicas(before: &Layout, after: &Layout) -> usize {
 /// What holds for any terms.
 fn assert_sound(layout: &Layout, terms: &Terms) {
     assert!(layout.owners.iter().all(|it| *it != CATALOG && layout.groups.contains_key(it)));
-    let zones: BTreeSet<_> = terms.nodes.values().flatten().collect();
+    let by_zone = |nodes: &mut dyn Iterator<Item = &NodeId>| {
+        let mut counts = BTreeMap::<_, usize>::new();
+        nodes.for_each(|it| *counts.entry(terms.nodes[it].as_ref().ok_or(*it)).or_default() += 1);
+        Vec::from_iter(counts.into_values())
+    };
+    let zone_sizes = by_zone(&mut terms.nodes.keys());
     for nodes in layout.groups.values() {
         assert_eq!(nodes.len(), terms.copies.min(terms.nodes.len()));
         assert_eq!(BTreeSet::from_iter(nodes).len(), nodes.len());
-        let used: BTreeSet<_> = nodes.iter().filter_map(|it| terms.nodes[it].as_ref()).collect();
-        assert_eq!(used.len(), zones.len().min(nodes.len()), "{nodes:?} could span more zones");
+        let most = by_zone(&mut nodes.iter()).into_iter().max().unwrap();
+        let room_below: usize = zone_sizes.iter().map(|size| (most - 1).min(*size)).sum();
+        assert!(room_below < nodes.len(), "{nodes:?} could have fewer in one zone");
     }
 }
 
@@ -113,7 +119,7 @@ fn any_history_of_nodes_coming_and_going_stays_even() {
             let nodes = (1..=rng.u32(1..24)).filter(|node| *node == 1 || rng.u8(..4) > 0);
             let terms =
                 Terms { copies, groups, ..terms(nodes.collect::<Vec<_>>(), zones, &layout) };
-            println!("seed {seed}: {copies} copies on {:?}", terms.nodes);
+            println!("seed {seed}: {} nodes", terms.nodes.len());
             layout = layout.evened(&terms);
             assert_even(&layout, &terms);
         }

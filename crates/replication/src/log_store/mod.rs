@@ -102,6 +102,12 @@ impl LogStore {
         }
     }
 
+    /// Appends without Raft.
+    pub async fn append_synced(&self, entries: impl IntoIterator<Item = Entry>) {
+        self.queue(entries);
+        self.wal.sync().await;
+    }
+
     pub fn vote(&self) -> Option<Vote> {
         *self.vote.borrow()
     }

@@ -7,7 +7,8 @@
 //! - `snapshot` saves the machine, and `transfer` sends a snapshot to a follower.
 //! - `client` and `answer` are the two ends of Raft's messages.
 //! - `watch` keeps the timers, and `members` hands over leadership and replaces replicas.
-//! - `stop` ends a replica that is no longer a member.
+//! - `stop` ends a replica that is no longer a member, and `salvage` rescues one whose group has
+//!   lost its majority.
 
 mod answer;
 mod apply;
@@ -19,6 +20,7 @@ mod pace;
 mod position;
 mod proposer;
 mod rebuild;
+mod salvage;
 mod slice;
 mod snapshot;
 mod stop;
@@ -42,6 +44,7 @@ use self::leadership::Pause;
 pub use self::leadership::{Leadership, Outcome, Progress};
 use self::pace::Pace;
 use self::position::Position;
+pub use self::salvage::Salvage;
 use self::snapshot::Snapshots;
 use self::turn::Guarded;
 pub use self::turn::Turn;

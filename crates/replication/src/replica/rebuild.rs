@@ -18,7 +18,7 @@ use super::turn::Guarded;
 use super::{Core, Leadership, Progress, count};
 use crate::BatchNumber;
 use crate::log_store::LogStore;
-use crate::raft_types::Entry;
+use crate::raft_types::{Entry, LogId};
 
 impl Core {
     pub(super) async fn load(&self) -> io::Result<()> {
@@ -101,12 +101,7 @@ impl Core {
     ) -> io::Result<OwnedMutexGuard<Guarded>> {
         let stored = self.snapshots.current();
         let start = stored.as_ref().map(|stored| stored.position.clone()).unwrap_or_default();
-        let mut batches = Batches {
-            log: self.log.clone(),
-            unread: start.log_id.next_index()..position.log_id.next_index(),
-            entries: Vec::new().into_iter(),
-            assembler: Assembler::new(start),
-        };
+        let mut batches = Batches::new(self.log.clone(), start, position.log_id);
         let reload = move || {
             guarded.machine.open_batch().clear();
             guarded.is_broken = true;
@@ -120,11 +115,24 @@ impl Core {
 }
 
 /// Reads batches from the log on disk.
-struct Batches {
+pub(super) struct Batches {
     log: LogStore,
     unread: Range<u64>,
     entries: std::vec::IntoIter<Entry>,
     assembler: Assembler,
+}
+
+impl Batches {
+    /// Those after `start`, up to `last`.
+    pub fn new(log: LogStore, start: Position, last: Option<LogId>) -> Self {
+        let unread = start.log_id.next_index()..last.next_index();
+        Self { log, unread, entries: Vec::new().into_iter(), assembler: Assembler::new(start) }
+    }
+
+    /// The last entry read.
+    pub fn position(&self) -> &Position {
+        self.assembler.latest()
+    }
 }
 
 impl Iterator for Batches {
