@@ -58,7 +58,7 @@ function nodeColumns({ nodes, groups }) {
       title: "Slots led",
       cell: ({ led_slots }) => noted(format.count(led_slots), bar(led_slots / mostSlots)),
     },
-    { title: "Replicas", isWide: true, cell: ({ id }) => span("chips", ...(hosted.get(id) ?? [])) },
+    { title: "Replicas", cell: ({ id }) => span("chips", ...(hosted.get(id) ?? [])) },
     { title: "Data", isNumber: true, cell: memory },
     {
       title: "Requests/s",
