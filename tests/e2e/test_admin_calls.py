@@ -59,7 +59,9 @@ def test_leadership_is_handed_over_while_balancing_is_paused(api: Contract) -> N
     assert cluster["balancing_paused"]
     assert cluster["groups"][0]["leader"] == second != first
 
-    assert api.call("POST", "/v1/groups/1/leader", {"node": first}) == {"leader": first}
+    # The old leader is refused until it is known to follow the new one.
+    back = wait_until("it is back", lambda: api.node.admin_post("/v1/groups/1/leader", node=first))
+    assert back == {"leader": first}
     api.call("PUT", "/v1/balancing", {"paused": False})
     wait_until("balancing resumes", lambda: not api.node.topology()["balancing_paused"])
 

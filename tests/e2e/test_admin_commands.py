@@ -13,13 +13,15 @@ import pytest
 from e2e.lab import Lab
 from rig.quorate import QuorateCluster, QuorateNode, quorate_binary
 from rig.wait import wait_until
+from rig.wire import TIMEOUT_S
 
 NOT_DONE, BAD_FLAGS, REFUSED, NO_ANSWER, DEGRADED, UNAVAILABLE = range(1, 7)
 
 
 def attempt(url: str, line: str, **environment: str) -> subprocess.CompletedProcess[str]:
     command = [quorate_binary(), *line.split(), "--admin", url]
-    return subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
+    env = os.environ | environment
+    return subprocess.run(command, capture_output=True, text=True, env=env, timeout=TIMEOUT_S)
 
 
 def quorate(url: str, line: str, status: int = 0, **environment: str) -> str:

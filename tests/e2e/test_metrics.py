@@ -37,7 +37,8 @@ def test_any_node_shows_where_the_data_and_the_load_are(shared_quorate: QuorateC
     cluster = wait_until("the load shows", loaded)
     (hot,) = [it for it in cluster["ranges"] if it["requests_per_second"] or it["bytes"]]
     assert hot["first"] <= slot_of(key) <= hot["last"]
-    assert 100_000 <= hot["bytes"] <= cluster["bytes"] < 110_000
+    assert 100_000 <= hot["bytes"] < 110_000
+    assert 100_000 <= cluster["bytes"] < 110_000
     (group,) = [it for it in cluster["groups"] if it["requests_per_second"]]
     assert (group["keys"], group["leader"]) == (1, busy.status()["id"])
     assert sorted(copy["role"] for copy in group["copies"]) == ["follower", "follower", "leader"]

@@ -165,7 +165,7 @@ impl Page<'_> {
 
     fn histogram(&mut self, name: &str, help: &str, durations: &Histogram) -> fmt::Result {
         let seconds = |us: u64| us as f64 / 1e6;
-        let bounds = Histogram::BOUNDS_US.into_iter().map(seconds).chain([f64::MAX]);
+        let bounds = Histogram::BOUNDS_US.into_iter().map(seconds).chain([f64::INFINITY]);
         let buckets: Vec<_> = bounds.zip(durations.counts).collect();
         let (sum, count) = (seconds(durations.sum_us), durations.count());
         let mut metric = self.0.encode_descriptor(name, help, None, MetricType::Histogram)?;
