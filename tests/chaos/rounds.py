@@ -18,7 +18,8 @@ from chaos.faults import Fault, Layer, Scene, assert_running, terminated
 from chaos.history import Operation
 from chaos.queues import queueing
 from chaos.report import Report
-from chaos.stage import staged
+from chaos.reshaping import Operator
+from chaos.stage import plan_joiner, staged
 from chaos.workloads import Keys, keys_of_round
 from rig.network import Network
 from rig.quorate import QuorateCluster
@@ -46,6 +47,7 @@ class Run:
         self,
         cluster: QuorateCluster,
         network: Network,
+        operator: Operator,
         home: Path,
         faults: Sequence[Fault],
         seed: int,
@@ -56,6 +58,7 @@ class Run:
         self.rounds = 0
         self._cluster = cluster
         self._network = network
+        self._operator = operator
         self._history_file = home / "history.jsonl"
         self._seed = seed
         self._rng = Random(seed)
@@ -64,7 +67,7 @@ class Run:
         self._markers: dict[str, bytes] = {}
 
     def play_round(self) -> None:
-        nodes, keys = self._cluster.nodes, keys_of_round(self.rounds)
+        nodes, keys = self._operator.nodes, keys_of_round(self.rounds)
         operations: list[Operation] = []
         try:
             with (
@@ -72,9 +75,10 @@ class Run:
                 acting(nodes, keys, f"{self._seed}:{self.rounds}", operations),
             ):
                 self._set_log_budget()
-                for _ in range(FAULTS_PER_ROUND):
-                    time.sleep(self._rng.uniform(*CALM_S))
-                    self._suffer(next(self._deck))
+                with self._operator.next_turn():
+                    for _ in range(FAULTS_PER_ROUND):
+                        time.sleep(self._rng.uniform(*CALM_S))
+                        self._suffer(next(self._deck))
                 self._cluster.wait_ready()
             self._demand_progress()
             operations += self._final_reads(keys)
@@ -83,7 +87,7 @@ class Run:
         history.check(self._history_file)
         assert any(each.is_acknowledged_write for each in operations), "no write was acknowledged"
         self._cluster.wait_converged()
-        assert_running(nodes)
+        assert_running(self._cluster.nodes)
         self.outcomes.update(_describe(each) for each in operations if each.command.call)
         self.rounds += 1
 
@@ -150,14 +154,17 @@ def _describe(operation: Operation) -> str:
 def run(home: Path, duration_s: int, seed: int, size: int, faults: Sequence[Fault]) -> Report:
     log.info("seed %d", seed)
     started = time.monotonic()
-    with staged(home, size) as (cluster, network):
-        played = Run(cluster, network, home, faults, seed)
+    with staged(home, size, spare_hosts=1) as (cluster, network), ExitStack() as cleanup:
+        guest = plan_joiner(home, network.hosts[-1], cluster.nodes[0])
+        cleanup.callback(guest.kill)
+        operator = Operator(cluster, guest, Random(seed))
+        played = Run(cluster, network, operator, home, faults, seed)
         while time.monotonic() < started + duration_s:
             played.play_round()
             log.info(
                 "round %d passed: %d operations so far", played.rounds, played.outcomes.total()
             )
-    logs = "".join(node.log.read_text(errors="replace") for node in cluster.nodes)
+    logs = "".join(it.log.read_text(errors="replace") for it in operator.nodes if it.log.exists())
     assert "panicked at" not in logs, "a node panicked"
 
     elapsed_s = time.monotonic() - started
@@ -171,6 +178,8 @@ def run(home: Path, duration_s: int, seed: int, size: int, faults: Sequence[Faul
         report.add(outcome, count)
     for name, count in played.faults.items():
         report.add(f"fault: {name}", count)
+    for ending, count in sorted(operator.endings().items()):
+        report.add(ending, count)
     for event, text in LOGGED_EVENTS.items():
         report.add(event, logs.count(text))
     return report

@@ -1,10 +1,12 @@
 //! Hosts, clients and the network between them, moved forward a millisecond at a time.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use quorate_cluster::{Catalog, Node, Seeds, Settings};
+use quorate_cluster::{CATALOG, Catalog, Node, Seeds, Settings};
 use quorate_replication::{LeadershipId, ReadMode, Replica, ReplicaStatus};
 use quorate_storage::GroupId;
 
@@ -12,6 +14,7 @@ use crate::clock::{self, now_ms};
 use crate::fault::FAULTS;
 use crate::host::{Host, HostId, Integrity, TRUE_RATE};
 use crate::network::Wires;
+use crate::ownership::{Owners, Waves, are_slots_in_place};
 use crate::process::{Pending, Process};
 use crate::tally::Tally;
 
@@ -19,36 +22,49 @@ use crate::tally::Tally;
 const PATIENCE_MS: u64 = 30_000;
 /// How often conditions are looked at.
 const LOOK_MS: u64 = 10;
+/// How often the slots' owners are checked, while slots may move.
+const OWNERS_LOOK_MS: u64 = 40;
 /// Healing sets every wall clock this far ahead, past any short deadline.
 const HEALED_OFFSET_MS: i64 = 600_000;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Shape {
+    /// The founders.
     pub nodes: usize,
+    /// Further hosts, which may join.
+    pub spares: usize,
     pub groups: u16,
     pub replicas: usize,
     pub reads: ReadMode,
     pub fragment_bytes: usize,
     pub log_budget_bytes: u64,
+    pub stream_cache_bytes: Option<u64>,
+    pub rebuild_after: Option<Duration>,
 }
 
 impl Shape {
     pub fn hosts(&self) -> impl ExactSizeIterator<Item = HostId> + use<> {
-        (1..self.nodes + 1).map(HostId)
+        (1..self.nodes + self.spares + 1).map(HostId)
     }
 
     fn settings(&self, host: HostId) -> Settings {
-        let seeds = match self.nodes {
-            1 => Seeds::Alone,
-            _ => Seeds::Bootstrap(self.hosts().map(|host| host.addresses().client).collect()),
+        let founders = self.hosts().take(self.nodes).map(|host| host.addresses().client);
+        let seeds = match (self.nodes, host) {
+            (1, HostId(1)) => Seeds::Alone,
+            (1, _) => Seeds::Join(founders.collect()),
+            // A spare is given every founder too, since any one may be removed.
+            _ => Seeds::Bootstrap(founders.collect()),
         };
+        let usual = Settings::new(host.addresses(), seeds);
         Settings {
             groups: Some(self.groups),
             replicas: self.replicas,
             reads: self.reads,
             fragment_bytes: self.fragment_bytes,
             log_budget_bytes: self.log_budget_bytes,
-            ..Settings::new(host.addresses(), seeds)
+            stream_cache_bytes: self.stream_cache_bytes.unwrap_or(usual.stream_cache_bytes),
+            rebuild_after: self.rebuild_after,
+            ..usual
         }
     }
 }
@@ -61,6 +77,11 @@ pub(crate) struct Cluster {
     pub tally: Tally,
     /// Whether every replica has been a voter at one moment.
     pub has_formed: bool,
+    /// `None` until slots may move.
+    pub waves: Option<Waves>,
+    owners: Owners,
+    /// Of any catalog so far.
+    newest_version: u64,
     leaderships: BTreeSet<(GroupId, LeadershipId)>,
 }
 
@@ -69,9 +90,22 @@ impl Cluster {
         clock::set_ms(0);
         let (wires, tally) = (Wires::default(), Tally::default());
         let host = |id| Host::new(id, shape.settings(id), wires.clone(), tally.clone());
-        let hosts = shape.hosts().map(host).collect();
+        let mut hosts: Vec<_> = shape.hosts().map(host).collect();
+        hosts[..shape.nodes].iter_mut().for_each(Host::join);
+        let (waves, owners, newest_version) = Default::default();
         let (clients, leaderships) = (Process::new(), BTreeSet::new());
-        Self { shape, hosts, wires, clients, tally, has_formed: false, leaderships }
+        Self {
+            shape,
+            hosts,
+            wires,
+            clients,
+            tally,
+            has_formed: false,
+            waves,
+            owners,
+            newest_version,
+            leaderships,
+        }
     }
 
     pub fn host(&self, id: HostId) -> &Host {
@@ -80,6 +114,31 @@ impl Cluster {
 
     pub fn host_mut(&mut self, id: HostId) -> &mut Host {
         &mut self.hosts[id.0 - 1]
+    }
+
+    pub fn members(&self) -> impl Iterator<Item = &Host> {
+        self.hosts.iter().filter(|host| host.is_member())
+    }
+
+    pub fn any_host(&self) -> HostId {
+        let members: Vec<_> = self.members().map(|host| host.id).collect();
+        fastrand::choice(members).expect("a cluster has a member")
+    }
+
+    /// The newest that any process knows.
+    pub fn catalog(&self) -> Option<Arc<Catalog>> {
+        newest_catalog(&self.hosts)
+    }
+
+    /// The leader of the latest wave's `source` or `target`, or of the `catalog`.
+    pub fn party(&self, name: &str) -> Option<HostId> {
+        let group = match name {
+            "source" => self.waves.as_ref()?.source?,
+            "target" => self.waves.as_ref()?.target?,
+            "catalog" => CATALOG,
+            _ => return None,
+        };
+        self.leaders(group).pop()
     }
 
     pub fn run_for(&mut self, duration_ms: u64) -> Result<()> {
@@ -93,6 +152,17 @@ impl Cluster {
             self.run_for(LOOK_MS)?;
         }
         Ok(())
+    }
+
+    /// Stops in the millisecond in which a leader takes that step.
+    pub fn run_until_step(&mut self, step: &str) -> Result<()> {
+        for _ in 0..PATIENCE_MS {
+            if self.waves.get_or_insert_default().steps.contains(&step) {
+                return Ok(());
+            }
+            self.tick()?;
+        }
+        bail!("no wave was ever {step}\n{}", self.describe())
     }
 
     pub fn finish<T>(&mut self, goal: &str, task: Pending<T>) -> Result<T> {
@@ -121,6 +191,26 @@ impl Cluster {
         self.settle()
     }
 
+    /// Waits until no operation runs, each slot has one owner, and removed nodes have left.
+    pub fn come_to_rest(&mut self) -> Result<()> {
+        let mut is_in_place = Ok(false);
+        self.run_until("operations to end, and each slot to have one owner", |cluster| {
+            let Some(catalog) = cluster.catalog() else { return false };
+            let is_idle = |node: &Node| {
+                node.catalog().is_some_and(|it| it.version == catalog.version)
+                    && node.are_slots_settled(&catalog)
+            };
+            if catalog.running().is_none()
+                && cluster.members().all(|host| host.inspect(is_idle) == Some(true))
+                && cluster.is_whole()
+            {
+                is_in_place = are_slots_in_place(&cluster.hosts, &catalog);
+            }
+            !matches!(is_in_place, Ok(false))
+        })?;
+        is_in_place.map(drop)
+    }
+
     pub fn pass_deadlines(&self) {
         self.hosts.iter().for_each(|it| it.wall_clock.offset_ms.store(HEALED_OFFSET_MS, Relaxed));
     }
@@ -128,6 +218,7 @@ impl Cluster {
     /// Checks that the replicas of each group agree, and that a power cut changes nothing.
     /// No client may be writing.
     pub fn check_replicas(&mut self) -> Result<()> {
+        self.come_to_rest()?;
         let before = self.digests()?;
         self.hosts.iter_mut().for_each(Host::cut_power);
         self.settle()?;
@@ -138,10 +229,12 @@ impl Cluster {
     }
 
     pub fn settle(&mut self) -> Result<()> {
-        self.run_until("the cluster to be whole and serving", |cluster| {
-            let is_ready = |host: &Host| host.inspect(Node::is_ready) == Some(true);
-            cluster.hosts.iter().all(is_ready) && cluster.are_members_whole()
-        })
+        self.run_until("the cluster to be whole and serving", Self::is_whole)
+    }
+
+    fn is_whole(&self) -> bool {
+        let is_ready = |host: &Host| host.inspect(Node::is_ready) == Some(true);
+        self.members().all(is_ready) && self.are_members_whole()
     }
 
     fn tick(&mut self) -> Result<()> {
@@ -158,10 +251,45 @@ impl Cluster {
         if now_ms().is_multiple_of(LOOK_MS) {
             self.observe();
         }
+        self.watch_slots();
         Ok(())
     }
 
+    fn watch_slots(&mut self) {
+        let Some(waves) = &mut self.waves else { return };
+        waves.look(&self.hosts, |slot| {
+            let catalog = newest_catalog(&self.hosts)?;
+            catalog.groups.iter().find(|(_, it)| it.slot_set().contains(slot)).map(|(id, _)| *id)
+        });
+        for step in &waves.steps {
+            tracing::info!("a wave is {step}");
+            self.tally.add(step, 1);
+        }
+        if now_ms().is_multiple_of(OWNERS_LOOK_MS) {
+            for host in self.hosts.iter_mut().filter(|host| !host.is_paused) {
+                host.on_replicas(|replica| self.owners.clone().check(replica));
+            }
+        }
+    }
+
+    /// A removed node stops by itself, unless it has lost the file that says who it is.
+    fn retire_harmed_hosts(&mut self) {
+        let newest = self.catalog().filter(|it| it.version >= self.newest_version);
+        let Some(catalog) = newest else { return };
+        self.newest_version = catalog.version;
+        for host in self.hosts.iter_mut().filter(|host| host.is_member()) {
+            let is_listed = host.id.node_in(&catalog).is_some();
+            host.was_listed |= is_listed;
+            if host.was_listed && !is_listed && host.integrity != Integrity::Whole {
+                host.retire();
+            }
+        }
+    }
+
     fn observe(&mut self) {
+        if self.waves.is_some() {
+            self.retire_harmed_hosts();
+        }
         for replica in self.replicas() {
             if let Some(leadership) = replica.serving()
                 && self.leaderships.insert((replica.group(), leadership.id()))
@@ -187,7 +315,7 @@ impl Cluster {
     fn are_members_whole(&self) -> bool {
         let is_synced =
             |node: &Node| node.environment().is_some_and(|it| it.wal.queued_bytes() == 0);
-        self.hosts.iter().all(|host| host.inspect(is_synced) == Some(true)) && {
+        self.members().all(|host| host.inspect(is_synced) == Some(true)) && {
             let replicas = self.replicas();
             replicas.iter().all(|replica| {
                 let peers = replicas.iter().filter(|peer| peer.group() == replica.group());
@@ -203,7 +331,7 @@ impl Cluster {
             self.run_until("the replicas to apply the same entries", |cluster| {
                 let positions: BTreeSet<_> =
                     cluster.replicas().iter().map(|it| (it.group(), it.applied())).collect();
-                positions.len() == usize::from(cluster.shape.groups) + 1
+                cluster.catalog().is_some_and(|catalog| positions.len() == catalog.groups.len())
             })?;
             if let Some(digests) = self.compare_digests()? {
                 return Ok(digests);
@@ -251,6 +379,14 @@ impl Cluster {
             let complaint = host.last_complaint.as_deref().unwrap_or("no complaint");
             format!("{} ({complaint})\n{}", host.id, replicas.unwrap_or("  down\n".to_owned()))
         };
-        self.hosts.iter().map(host).collect()
+        let operation =
+            self.members().find_map(|it| it.inspect(Node::operations)?.into_iter().next());
+        let operation =
+            operation.map(|it| format!("{:?} {:?} {:?}\n", it.goal, it.state, it.cause));
+        operation.into_iter().chain(self.members().map(host)).collect()
     }
+}
+
+fn newest_catalog(hosts: &[Host]) -> Option<Arc<Catalog>> {
+    hosts.iter().filter_map(|host| host.inspect(Node::catalog)?).max_by_key(|it| it.version)
 }

@@ -209,7 +209,7 @@ fn mend(cluster: &mut Cluster, host: HostId) {
 }
 
 fn damage(cluster: &mut Cluster, host: HostId, harm: fn(&Drive)) {
-    if cluster.has_formed && cluster.can_lose_data() {
+    if cluster.has_formed && cluster.can_lose_data() && cluster.host(host).is_member() {
         cluster.tally.add("disks harmed", 1);
         let host = cluster.host_mut(host);
         host.integrity = Integrity::Unnoticed;
@@ -226,7 +226,7 @@ fn notice(cluster: &mut Cluster, host: HostId) {
 }
 
 fn wipe(cluster: &mut Cluster, host: HostId, _: i64) {
-    if cluster.can_lose_data() {
+    if cluster.can_lose_data() && cluster.host(host).is_member() {
         cluster.tally.add("disks harmed", 1);
         let host = disable(cluster, host);
         host.cut_power();

@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicBool, AtomicI64};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use quorate_cluster::{Addresses, Node, Platform, Settings, StartError, World};
-use quorate_replication::Replica;
+use quorate_cluster::{Addresses, Catalog, Node, Platform, Settings, StartError, World};
+use quorate_replication::{NodeId, Replica};
 use quorate_server::{Server, ServerSettings};
 use quorate_storage::is_full;
 use tokio::sync::Notify;
@@ -42,6 +42,11 @@ impl HostId {
         let port = |port| format!("{self}:{port}");
         Addresses { client: port(7000), admin: port(8000), peer: port(17000) }
     }
+
+    pub fn node_in(self, catalog: &Catalog) -> Option<NodeId> {
+        let mut members = catalog.members.iter();
+        members.find(|(_, it)| Self::at(&it.addresses.client) == Some(self)).map(|(id, _)| *id)
+    }
 }
 
 impl fmt::Display for HostId {
@@ -74,8 +79,19 @@ pub(crate) enum Integrity {
     Replacing,
 }
 
+/// A host's part in the cluster. Only a member runs a process.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Standing {
+    Spare,
+    Member,
+    Removed,
+}
+
 pub(crate) struct Host {
     pub id: HostId,
+    pub standing: Standing,
+    /// Whether a catalog has listed it.
+    pub was_listed: bool,
     pub drive: Drive,
     pub wall_clock: Arc<WallClock>,
     pub clock_rate: u64,
@@ -103,6 +119,7 @@ struct Running {
 }
 
 enum Exit {
+    Removed,
     Refused(StartError),
     Failed(String),
 }
@@ -111,6 +128,8 @@ impl Host {
     pub fn new(id: HostId, settings: Settings, wires: Wires, tally: Tally) -> Self {
         Self {
             id,
+            standing: Standing::Spare,
+            was_listed: false,
             drive: Drive::default(),
             wall_clock: Arc::default(),
             clock_rate: TRUE_RATE,
@@ -128,13 +147,32 @@ impl Host {
         }
     }
 
+    pub fn is_spare(&self) -> bool {
+        self.standing == Standing::Spare
+    }
+
+    pub fn is_member(&self) -> bool {
+        self.standing == Standing::Member
+    }
+
+    pub fn join(&mut self) {
+        self.standing = Standing::Member;
+    }
+
+    pub fn retire(&mut self) {
+        tracing::info!("{} is retired", self.id);
+        (self.standing, self.integrity) = (Standing::Removed, Integrity::Whole);
+        self.crash();
+    }
+
     pub fn note_input(&mut self) {
         self.running.iter_mut().for_each(|running| running.process.has_input = true);
     }
 
     /// Fails if the process exits for a reason that no fault explains.
     pub fn tick(&mut self) -> Result<()> {
-        if self.running.is_none() && self.is_enabled && now_ms() >= self.restart_at_ms {
+        let is_wanted = self.is_enabled && self.is_member();
+        if self.running.is_none() && is_wanted && now_ms() >= self.restart_at_ms {
             self.start();
         }
         let Some(running) = self.running.as_mut().filter(|_| !self.is_paused) else {
@@ -181,6 +219,14 @@ impl Host {
     /// Gives `None` if no process runs.
     pub fn inspect<T>(&self, look: impl FnOnce(&Node) -> T) -> Option<T> {
         self.running.as_ref().map(|running| running.process.enter(|| look(&running.node)))
+    }
+
+    /// Starts a task in the node's process, if one runs.
+    pub fn on_node<F>(&mut self, task: impl FnOnce(Arc<Node>) -> F) -> Option<Pending<F::Output>>
+    where
+        F: Future<Output: Send> + Send + 'static,
+    {
+        self.running.as_mut().map(|it| it.process.spawn(task(it.node.clone())))
     }
 
     /// Starts a task in the node's process for each of its replicas.
@@ -245,6 +291,10 @@ impl Host {
         // A node needs room to begin with. Once it runs, it must wait for room.
         let lacks_room = matches!(&exit, Exit::Refused(StartError::Io(error)) if is_full(error));
         let (is_about_damage, complaint) = match exit {
+            Exit::Removed | Exit::Refused(StartError::Removed(_)) => {
+                self.retire();
+                return Ok(());
+            }
             Exit::Refused(error) => {
                 (matches!(error, StartError::NoHealthyPeers { .. }), error.to_string())
             }
@@ -267,10 +317,11 @@ async fn serve(node: Arc<Node>, server: Arc<Server>, stop: Arc<Notify>) -> Resul
         node.start().await.map_err(Exit::Refused)?;
         Err(Exit::Failed(node.failure().await))
     };
-    tokio::select! {
+    let exit = tokio::select! {
         failed = run => return failed,
-        () = stop.notified() => {}
-    }
+        () = node.removal() => Err(Exit::Removed),
+        () = stop.notified() => Ok(()),
+    };
     server.stop().await;
-    Ok(())
+    exit
 }

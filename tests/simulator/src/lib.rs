@@ -2,6 +2,7 @@
 //!
 //! - `process`, `network` and `disk` stand in for the machine. `host` and `cluster` assemble them.
 //! - `fault` lists what can go wrong, and `workload` what `traffic`'s clients ask for.
+//! - `operator` changes the cluster's shape, and `ownership` watches the slots meanwhile.
 //! - `seeded` draws a run from a seed, and `story` follows a script.
 //!
 //! All chance comes from the thread's `fastrand` generator, so a seed replays exactly.
@@ -15,6 +16,8 @@ mod disk;
 mod fault;
 mod host;
 mod network;
+mod operator;
+mod ownership;
 mod process;
 mod request;
 mod seeded;
@@ -30,6 +33,7 @@ use std::sync::Once;
 use anyhow::{Result, anyhow};
 use tracing_subscriber::EnvFilter;
 
+pub use ownership::STEPS;
 pub use seeded::{Failure, Report, run_seed};
 pub use story::tell;
 pub use tally::Tally;

@@ -1,6 +1,7 @@
 //! What a client of a seeded run sends, and what the checker makes of the answers.
 
 use quorate_checker::{Call, Outcome, Reply};
+use quorate_keyspace::Slot;
 
 use crate::client::Frame;
 
@@ -65,6 +66,10 @@ impl Request {
         let calls = self.calls.iter().map(|(key, _)| (key.clone(), call.clone())).collect();
         let commands = vec![self.read.clone()];
         Self { prelude: Vec::new(), commands, calls, expires: false, ..self.clone() }
+    }
+
+    pub fn slot(&self) -> Slot {
+        Slot::of(self.key.as_bytes())
     }
 
     pub fn is_read(&self) -> bool {

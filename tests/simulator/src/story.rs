@@ -4,6 +4,7 @@
 //! |---|---|
 //! | `cluster nodes=3 groups=1 reads=quorum` | Comes first. With `formed=no`, it does not wait. |
 //! | `n1 SET colour red` | Prints the reply. `;` separates the commands of a pipeline. |
+//! | `any GET colour` | The same, at whichever node does not redirect. |
 //! | `n1 GET colour &` | Sends it on a new connection, and goes on. |
 //! | `pester n1 GET colour` | Sends it again and again, until the connection breaks. |
 //! | `pending` | Prints how many of those have no reply yet. |
@@ -18,6 +19,14 @@
 //! | `count n1 rebuilds`, `count elections` | Prints a process's count, or the run's. |
 //! | `steady n3 20000` | Lets that time pass, in which the node may not gather sockets. |
 //! | `complaint n1` | Waits for that node to give up, and prints why. `await n1 exit` does not. |
+//! | `move {2}colour 2`, `rebalance` | Starts an operation. So does `remove n3`. |
+//! | `join n4` | Starts one of the cluster's `spares=1`, and waits until it is a member. |
+//! | `wave fenced` | Waits until a leader takes that one of [`STEPS`](crate::STEPS). |
+//! | `cancel` | Cancels the operation. |
+//! | `outcome` | Waits for the cluster to come to rest, and prints how the operation ended. |
+//!
+//! Waves are seen only in the slots of the tags `{1}`, `{2}` and `{3}`. `@source`, `@target` and
+//! `@catalog` stand for those groups' leaders. `cache=1` sets the memory for sealed blocks.
 //!
 //! In a command, `x*5000` stands for that many of the letter. Node 1 leads group 1 at first.
 //! Every story ends as a seeded run does, by healing and comparing the replicas.
@@ -26,7 +35,8 @@ use std::collections::BTreeMap;
 use std::io;
 
 use anyhow::{Context, Result, bail, ensure};
-use quorate_cluster::Node;
+use quorate_cluster::{Goal, Node, Weight};
+use quorate_keyspace::Slot;
 use quorate_replication::ReadMode;
 use quorate_storage::GroupId;
 
@@ -34,6 +44,7 @@ use crate::client::{Connection, Frame};
 use crate::cluster::{Cluster, Shape};
 use crate::fault::{self, FAULTS, Fault};
 use crate::host::HostId;
+use crate::operator::Order;
 use crate::process::Pending;
 
 const GROUP: GroupId = GroupId(1);
@@ -57,7 +68,8 @@ pub fn tell(story: &str, seed: u64) -> Result<()> {
         let mut stage = Stage { cluster, connections, background, printed };
         for step in steps {
             tracing::info!("{step}");
-            stage.perform(step).with_context(|| format!("at `{step}`"))?;
+            let named = name_parties(&stage.cluster, step);
+            named.and_then(|step| stage.perform(&step)).with_context(|| format!("at `{step}`"))?;
         }
         stage.cluster.heal()?;
         stage.cluster.check_replicas()?;
@@ -70,6 +82,9 @@ pub fn tell(story: &str, seed: u64) -> Result<()> {
 fn form(step: &str) -> Result<Cluster> {
     let mut shape = Shape {
         nodes: 3,
+        spares: 0,
+        stream_cache_bytes: None,
+        rebuild_after: None,
         groups: 1,
         replicas: 3,
         reads: ReadMode::Lease,
@@ -81,6 +96,8 @@ fn form(step: &str) -> Result<Cluster> {
     for setting in settings.split_whitespace() {
         match setting.split_once('=') {
             Some(("nodes", count)) => shape.nodes = count.parse()?,
+            Some(("spares", count)) => shape.spares = count.parse()?,
+            Some(("cache", bytes)) => shape.stream_cache_bytes = Some(bytes.parse()?),
             Some(("groups", count)) => shape.groups = count.parse()?,
             Some(("reads", "quorum")) => shape.reads = ReadMode::Quorum,
             Some(("formed", "no")) => is_formed = false,
@@ -116,6 +133,23 @@ impl Stage {
                 let replies = self.ask(host(node)?, words)?;
                 self.printed.extend(replies);
             }
+            ["any", ref words @ ..] => self.ask_any(words)?,
+            ["move", key, group] => {
+                let (slot, to) = (Slot::of(key.as_bytes()), GroupId(group.parse()?));
+                order(cluster, Order::move_slots(slot, 0, to))?;
+            }
+            ["rebalance"] => order(cluster, Order::Submit(Goal::Rebalance { by: Weight::Slots }))?,
+            ["remove", node] => {
+                let removal = Order::remove(cluster, host(node)?).context("it is no member")?;
+                order(cluster, removal)?;
+            }
+            ["cancel"] => order(cluster, Order::Cancel)?,
+            ["join", node] => {
+                cluster.host_mut(host(node)?).join();
+                cluster.settle()?;
+            }
+            ["wave", step] => cluster.run_until_step(step)?,
+            ["outcome"] => self.printed.push(outcome(cluster)?),
             ["pester", node, ref words @ ..] => self.pester(host(node)?, words),
             ["steady", node, duration_ms] => steady(cluster, host(node)?, duration_ms.parse()?)?,
             ["pending"] => {
@@ -164,6 +198,17 @@ impl Stage {
         let (replies, connection) = self.cluster.finish("a reply", exchange)?;
         self.connections.extend(connection.map(|connection| (host, connection)));
         Ok(replies)
+    }
+
+    fn ask_any(&mut self, words: &[&str]) -> Result<()> {
+        for _ in 0..100 {
+            let replies = self.ask(self.cluster.any_host(), words)?;
+            if !["(error) MOVED", "(no connection)"].iter().any(|it| replies[0].starts_with(it)) {
+                self.printed.extend(replies);
+                return Ok(());
+            }
+        }
+        bail!("every node redirects")
     }
 
     fn send(&mut self, to: HostId, open: Option<Connection>, words: &[&str]) -> Pending<Exchange> {
@@ -217,6 +262,35 @@ impl Stage {
 
 fn host(name: &str) -> Result<HostId> {
     HostId::at(name).with_context(|| format!("`{name}` is not a node"))
+}
+
+fn name_parties(cluster: &Cluster, step: &str) -> Result<String> {
+    let name = |word: &str| match word.strip_prefix('@') {
+        Some(party) => Ok(cluster.party(party).context("nobody leads that")?.to_string()),
+        None => Ok(word.to_owned()),
+    };
+    Ok(step.split_whitespace().map(name).collect::<Result<Vec<_>>>()?.join(" "))
+}
+
+/// Returns as soon as the catalog has changed, since a wave may begin before the answer comes.
+fn order(cluster: &mut Cluster, order: Order) -> Result<()> {
+    cluster.waves.get_or_insert_default();
+    let running = |cluster: &Cluster| cluster.catalog()?.running().map(|it| it.id);
+    let (before, leader) = (running(cluster), cluster.party("catalog"));
+    let answer = leader.and_then(|leader| order.give(cluster, leader)).context("no catalog")?;
+    while !answer.is_finished() {
+        if running(cluster) != before {
+            return Ok(());
+        }
+        cluster.run_for(1)?;
+    }
+    Ok(answer.result().context("its process ended")?.map(drop)?)
+}
+
+fn outcome(cluster: &mut Cluster) -> Result<String> {
+    cluster.come_to_rest()?;
+    let operations = cluster.members().find_map(|host| host.inspect(Node::operations));
+    Ok(format!("{:?}", operations.unwrap_or_default().first().context("there is none")?.state))
 }
 
 fn fault_named(name: &str) -> Result<&'static Fault> {

@@ -46,9 +46,10 @@ struct State {
     /// The history's clock. It counts events, so that no two are at the same time.
     events: u64,
     source: Source,
-    routes: BTreeMap<usize, HostId>,
+    /// Where to ask for a slot, and for those that follow it.
+    routes: BTreeMap<Slot, HostId>,
     idle: BTreeMap<HostId, Vec<Connection>>,
-    /// For each group, a read of the last acknowledged write, and that write's time.
+    /// For each first group, a read of the last acknowledged write, and that write's time.
     written: BTreeMap<usize, (Request, u64)>,
     /// A read of each key that was used.
     readers: BTreeMap<String, Request>,
@@ -58,7 +59,7 @@ struct State {
 impl Traffic {
     pub fn new(cluster: &Cluster) -> Arc<Self> {
         let (history, routes, idle, written, readers, events, is_stopping) = Default::default();
-        let source = Source::new(cluster.shape.fragment_bytes);
+        let source = Source::new(&cluster.shape);
         let state = State { history, events, source, routes, idle, written, readers, is_stopping };
         Arc::new(Self {
             network: cluster.wires.interface(HostId::CLIENTS),
@@ -95,8 +96,13 @@ impl Traffic {
             self.insist(&[Request::new(&key, Call::Increment(1))]).await;
             let mut readers: Vec<_> = self.state.lock().readers.values().cloned().collect();
             readers.retain(|reader| self.group_of(&reader.key) == group);
-            let (pops, reads): (Vec<_>, _) = readers.into_iter().partition(Request::is_on_queue);
-            self.insist(&reads).await;
+            let (pops, reads): (Vec<_>, Vec<_>) =
+                readers.into_iter().partition(Request::is_on_queue);
+            let mut by_slot = BTreeMap::<_, Vec<_>>::new();
+            reads.into_iter().for_each(|read| by_slot.entry(read.slot()).or_default().push(read));
+            for reads in by_slot.values() {
+                self.insist(reads).await;
+            }
             for pop in pops {
                 while self.insist(std::slice::from_ref(&pop)).await != [Reply::Nil] {}
             }
@@ -110,7 +116,7 @@ impl Traffic {
 
     async fn insist(&self, requests: &[Request]) -> Vec<Reply> {
         loop {
-            match self.exchange(self.route(&requests[0].key), requests).await {
+            match self.exchange(self.route(requests[0].slot()), requests).await {
                 Some(replies) => return replies,
                 None => sleep(RETRY_DELAY).await,
             }
@@ -123,12 +129,11 @@ impl Traffic {
         while !self.state.lock().is_stopping {
             let workload = crate::pick(WORKLOADS, |workload| workload.weight);
             let requests = (workload.draw)(&mut self.state.lock().source);
-            let group = self.group_of(&requests[0].key);
-            let (traffic, host) = (self.clone(), self.route(&requests[0].key));
+            let (traffic, host) = (self.clone(), self.route(requests[0].slot()));
             let (done, is_done) = tokio::sync::oneshot::channel();
             open.spawn(async move { _ = done.send(traffic.exchange(host, &requests).await) });
             if timeout(Duration::from_millis(fastrand::u64(100..500)), is_done).await.is_err() {
-                self.state.lock().routes.remove(&group);
+                self.state.lock().routes.retain(|_, route| *route != host);
             }
             sleep(Duration::from_millis(fastrand::u64(..MAX_THINK_MS))).await;
         }
@@ -189,14 +194,17 @@ impl Traffic {
         self.state.lock().history.push(read);
     }
 
+    /// The group that had the key when the cluster was new.
     fn group_of(&self, key: &str) -> usize {
         // The inverse of the even split that a new cluster makes.
         ((Slot::of(key.as_bytes()).index() + 1) * usize::from(self.shape.groups) - 1) / Slot::COUNT
     }
 
-    fn route(&self, key: &str) -> HostId {
-        let any = || HostId(fastrand::usize(1..=self.shape.nodes));
-        *self.state.lock().routes.entry(self.group_of(key)).or_insert_with(any)
+    fn route(&self, slot: Slot) -> HostId {
+        let routes = &mut self.state.lock().routes;
+        let nearest = routes.range(..=slot).next_back().map(|(_, host)| *host);
+        let any = || HostId(fastrand::usize(1..=self.shape.hosts().len()));
+        *routes.entry(slot).or_insert_with(|| nearest.unwrap_or_else(any))
     }
 
     /// Sends a pipeline once, and gives the replies if all of it took effect.
@@ -230,7 +238,8 @@ impl Traffic {
             _ => _ = self.state.lock().idle.remove(&host),
         }
         let mut answers = answers.into_iter();
-        let replies = requests.iter().map(|request| self.record(request, started, answers.next()));
+        let replies =
+            requests.iter().map(|request| self.record(host, request, started, answers.next()));
         replies.collect::<Vec<_>>().into_iter().collect()
     }
 
@@ -255,6 +264,7 @@ impl Traffic {
     /// Gives the reply if the request took effect.
     fn record(
         &self,
+        host: HostId,
         request: &Request,
         started: u64,
         answer: Option<(Vec<Frame>, u64)>,
@@ -287,9 +297,9 @@ impl Traffic {
 
         let (mut state, group) = (self.state.lock(), self.group_of(&request.key));
         if let Some(leader) = frames.iter().find_map(Frame::moved_to) {
-            state.routes.insert(group, leader);
+            state.routes.insert(request.slot(), leader);
         } else if !is_answered {
-            state.routes.remove(&group);
+            state.routes.retain(|_, route| *route != host);
         } else if !is_read && !request.is_on_queue() && !request.calls.is_empty() {
             state.written.insert(group, (request.reader(), at));
         }

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use quorate_simulator::{Report, Tally, run_seed, tell};
+use quorate_simulator::{Report, STEPS, Tally, run_seed, tell};
 
 /// A story must hold under this many different timings.
 const STORY_SEEDS: u64 = 3;
@@ -41,6 +41,25 @@ fn stories_print_what_they_say() {
     assert!(failures.is_empty(), "{failures}");
 }
 
+/// Group 1 gives a slot to group 2 under writes. The victim loses power as a leader takes the step,
+/// and again in a second run when that has had time to commit.
+#[test]
+fn a_move_survives_a_crash_at_every_step() {
+    let parties = ["source", "target", "catalog"];
+    let cases = STEPS.iter().flat_map(|step| parties.map(|party| (step, party)));
+    for (seed, (step, party)) in (0..).zip(cases) {
+        for delay_ms in [0, 4] {
+            let story = format!(
+                "cluster nodes=3 groups=2\nn1 MSET {{2}}colour red {{2}}large x*9000\n\
+                 pester n1 INCR {{2}}hits\nmove {{2}} 2\nwave {step}\nwait {delay_ms}\n\
+                 power-cut @{party}\nwait 600\nheal\noutcome\n\
+                 any GET {{2}}colour ; GET {{2}}large\n---\nOK\nDone\n\"red\"\nx*9000\n"
+            );
+            tell(&story, seed).unwrap_or_else(|error| panic!("{story}with seed {seed}: {error:#}"));
+        }
+    }
+}
+
 #[test]
 fn a_story_that_is_wrong_fails() {
     let error = tell("cluster nodes=1\nn1 GET colour\n---\n\"red\"\n", 0).unwrap_err();
@@ -56,6 +75,11 @@ fn seeds_pass_and_reach_the_rare_paths() {
         ["writes of unknown outcome", "writes not applied", "messages heard", "large collections"];
     for path in paths.into_iter().chain(answers) {
         assert!(tally.get(path) >= SEEDS / 10, "too few {path}:\n{tally}");
+    }
+    let endings =
+        ["abandoned", "lifted", "operations cancelled", "rebalances done", "removals done"];
+    for path in STEPS.into_iter().chain(endings) {
+        assert!(tally.get(path) >= SEEDS / 100, "too few {path}:\n{tally}");
     }
 }
 

@@ -250,7 +250,7 @@ impl Catalog {
         self.operations.iter().find(|it| it.id == id).ok_or(Refusal::UnknownOperation(id))
     }
 
-    pub(crate) fn running(&self) -> Option<&Operation> {
+    pub fn running(&self) -> Option<&Operation> {
         self.operations.last().filter(|last| last.state == State::Running)
     }
 }

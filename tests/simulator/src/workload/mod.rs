@@ -1,12 +1,15 @@
 //! What clients ask for. A new kind of command joins the runs as one row of [`WORKLOADS`].
 
 mod atomic;
+mod backlog;
 mod collections;
 mod strings;
 
 use quorate_checker::Call;
+use quorate_keyspace::Slot;
 
 pub(crate) use self::atomic::{NOTE_CHANNELS, NOTE_VALUE, NOTIFICATIONS};
+use crate::cluster::Shape;
 use crate::request::Request;
 
 /// Keys are replaced after this many values, which keeps each key's history quick to check.
@@ -34,18 +37,26 @@ pub(crate) const WORKLOADS: &[Workload] = &[
     Workload { weight: 4, draw: collections::queue },
     Workload { weight: 2, draw: collections::counter },
     Workload { weight: 5, draw: collections::edits },
+    Workload { weight: 2, draw: backlog::entries },
 ];
+
+/// The slots that most keys are in.
+pub(crate) fn busy_slots() -> [Slot; KEYS_OF_EACH_KIND as usize] {
+    [b"1", b"2", b"3"].map(|tag| Slot::of(tag))
+}
 
 /// Makes keys, and values that are never used twice.
 pub(crate) struct Source {
     fragment_bytes: usize,
+    has_backlog: bool,
     values: u64,
     expiring_keys: u64,
 }
 
 impl Source {
-    pub fn new(fragment_bytes: usize) -> Self {
-        Self { fragment_bytes, values: 0, expiring_keys: 0 }
+    pub fn new(shape: &Shape) -> Self {
+        let has_backlog = shape.stream_cache_bytes.is_some();
+        Self { fragment_bytes: shape.fragment_bytes, has_backlog, values: 0, expiring_keys: 0 }
     }
 
     fn value(&mut self) -> String {
