@@ -50,8 +50,9 @@ impl Watches {
         self.bytes
     }
 
-    pub fn are_all_in(&self, group: GroupId) -> bool {
-        self.by_key.values().all(|watched| watched.group == group)
+    /// Whether they may guard a transaction on `slot`, which is now in `group`.
+    pub fn are_all_in(&self, group: GroupId, slot: Slot) -> bool {
+        self.by_key.values().all(|watched| watched.group == group || watched.slot == slot)
     }
 
     /// Whether each key is as it was, under the leadership and epoch that it was watched under.

@@ -176,7 +176,7 @@ impl Pass<'_> {
         let mut seat = self.take_seat(slot, work.may_write()).await?;
         let (claim, room) = (seat.claim, seat.room.unwrap_or(Room::AMPLE));
         let replica = self.round.claims[claim].replica.clone();
-        if work.execution.as_ref().is_some_and(|it| !it.watches.are_all_in(replica.group())) {
+        if work.execution.as_ref().is_some_and(|it| !it.watches.are_all_in(replica.group(), slot)) {
             return Err(CommandError::CrossSlot.into());
         }
         work.fits(room)?;
