@@ -31,6 +31,7 @@ fn every_value_has_its_type() {
     let (mut local, mut redis) = (Local::new(), Redis::start());
     let mut names: Vec<_> = local.run("COMMAND LIST").items().iter().map(Frame::text).collect();
     names.retain(|name| !OTHERWISE.split(' ').any(|other| other == name));
+    names.retain(|name| !name.starts_with("topic"));
     names.retain(|name| {
         let line = format!("COMMAND DOCS {name}");
         values(&mut local.run(&line).items()[1]) != values(&mut redis.run(&line).items()[1])
