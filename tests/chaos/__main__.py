@@ -114,7 +114,7 @@ def parse_options(arguments: Sequence[str]) -> argparse.Namespace:
         "measure memory while a stream grows far past it",
         lambda home, o: backlog.run(home, backlog.Sizes(o.size_mb * 10**6, o.entry_bytes)),
     )
-    command.number("--size-mb", 4000, "size of the stream; three copies must fit on the disk")
+    command.number("--size-mb", 4000, "size of the stream; six copies must fit on the disk")
     command.number("--entry-bytes", 4000, "size of an entry")
 
     is_named = arguments and arguments[0] in (*subcommands.choices, "-h", "--help")

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from chaos.report import Report
 from rig.backlog import Backlog
+from rig.cluster import slot_of
 from rig.quorate import QuorateCluster, QuorateNode
 from rig.wait import wait_until
 
@@ -90,6 +91,11 @@ def run(home: Path, sizes: Sizes) -> Report:
         with step("Wipe a node, and copy everything to it"):
             absent.wipe()
             start_all()
+            cluster.wait_converged()
+        with step("Move its slot to another group"):
+            slot, target = slot_of(backlog.key), cluster.others(leader())[0]
+            move = {"slots": [[slot, slot]], "to_group": target.led_groups()[0]}
+            target.wait_done(target.admin_post("/v1/slots/move", **move), CATCH_UP_TIMEOUT_S)
             cluster.wait_converged()
         with step("Trim nine tenths, and wait for the disk"):
             kept = backlog.length // 10
