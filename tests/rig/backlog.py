@@ -30,7 +30,10 @@ class Backlog:
             for start in range(0, len(numbers), self._batch):
                 batch = numbers[start : start + self._batch]
                 requests = [encode("XADD", self.key, f"{n}-0", "v", self.value(n)) for n in batch]
-                wire.send(b"".join(requests))
+                # A bare pipeline would wait for a commit after every few entries.
+                wire.send(b"".join([encode("MULTI"), *requests, encode("EXEC")]))
+                *_, header = [wire.reply() for _ in range(len(batch) + 2)]
+                assert header == b"*%d" % len(batch), f"{leader} answered {header!r}"
                 for number in batch:
                     reply = wire.reply()
                     assert reply == b"%d-0" % number, f"{leader} answered {reply!r}"
