@@ -10,7 +10,7 @@ from rig.quorate import QuorateCluster, QuorateNode
 from rig.wait import wait_until
 
 
-def metric(node: QuorateNode, name: str, **labels: str) -> float:
+def metric(node: QuorateNode, name: str, /, **labels: str) -> float:
     """The sum of the samples with these labels. The parser is Prometheus's strict one."""
     page = node.http_get("/metrics")[1].decode()
     families = text_string_to_metric_families(page)  # type: ignore[no-untyped-call]
