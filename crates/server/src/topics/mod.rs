@@ -27,12 +27,14 @@ pub(crate) use self::read::{Messages, Reader};
 use crate::Server;
 use crate::forward::{Answer, Errand};
 
+/// A topic's incarnation, and a group.
+type LineName = (u64, Vec<u8>);
+
 #[derive(Default)]
 pub(crate) struct Topics {
     /// By incarnation, how many messages without a routing key have come through this node.
     turns: Mutex<BTreeMap<u64, usize>>,
-    /// By incarnation and group.
-    lines: Mutex<BTreeMap<(u64, Vec<u8>), Arc<Line>>>,
+    lines: Mutex<BTreeMap<LineName, Arc<Line>>>,
     lookouts: Lookouts,
     /// Held while missing streams are made again, so that a crowd of clients does that once.
     repair: tokio::sync::Mutex<()>,
