@@ -156,7 +156,7 @@ fn streams_agree(ours: &Frame, theirs: &Frame) -> bool {
         return ours == theirs;
     };
     let follows = |at: usize, names: &[&str]| {
-        at > 0 && names.iter().any(|name| ours[at - 1] == Frame::bulk(*name))
+        at > 0 && names.iter().any(|name| ours[at - 1] == Frame::bulk(name))
     };
     // A pending entry ends with a time and a count of deliveries.
     let is_pending =
