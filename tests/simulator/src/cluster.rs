@@ -79,6 +79,8 @@ pub(crate) struct Cluster {
     pub has_formed: bool,
     /// `None` until slots may move.
     pub waves: Option<Waves>,
+    /// The host whose removal has been asked for.
+    pub leaver: Option<HostId>,
     owners: Owners,
     /// Of any catalog so far.
     newest_version: u64,
@@ -92,7 +94,7 @@ impl Cluster {
         let host = |id| Host::new(id, shape.settings(id), wires.clone(), tally.clone());
         let mut hosts: Vec<_> = shape.hosts().map(host).collect();
         hosts[..shape.nodes].iter_mut().for_each(Host::join);
-        let (waves, owners, newest_version) = Default::default();
+        let (waves, leaver, owners, newest_version) = Default::default();
         let (clients, leaderships) = (Process::new(), BTreeSet::new());
         Self {
             shape,
@@ -102,6 +104,7 @@ impl Cluster {
             tally,
             has_formed: false,
             waves,
+            leaver,
             owners,
             newest_version,
             leaderships,
@@ -179,7 +182,23 @@ impl Cluster {
 
     /// Whether one more host's data can go without leaving a group short of a majority.
     pub fn can_lose_data(&self) -> bool {
-        self.shape.nodes >= 3 && self.hosts.iter().all(|host| host.integrity == Integrity::Whole)
+        // A removal leaves fewer copies if too few nodes are up when it is planned.
+        let has_left_three_copies = |leaver| {
+            let has_three = |it: Arc<Catalog>| it.groups.values().all(|it| it.nodes.len() >= 3);
+            !self.host(leaver).is_member() && self.latest_catalog().is_some_and(has_three)
+        };
+        self.shape.nodes >= 3
+            && self.has_all_data()
+            && self.leaver.is_none_or(has_left_three_copies)
+    }
+
+    pub fn has_all_data(&self) -> bool {
+        self.hosts.iter().all(|host| host.integrity == Integrity::Whole)
+    }
+
+    /// Gives `None` while the processes that knew of the latest version are down.
+    fn latest_catalog(&self) -> Option<Arc<Catalog>> {
+        self.catalog().filter(|it| it.version >= self.newest_version)
     }
 
     /// Ends every fault, and waits until every replica votes and every group serves.
@@ -274,8 +293,7 @@ impl Cluster {
 
     /// A removed node stops by itself, unless it has lost the file that says who it is.
     fn retire_harmed_hosts(&mut self) {
-        let newest = self.catalog().filter(|it| it.version >= self.newest_version);
-        let Some(catalog) = newest else { return };
+        let Some(catalog) = self.latest_catalog() else { return };
         self.newest_version = catalog.version;
         for host in self.hosts.iter_mut().filter(|host| host.is_member()) {
             let is_listed = host.id.node_in(&catalog).is_some();

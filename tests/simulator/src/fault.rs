@@ -140,6 +140,10 @@ pub(crate) const FAULTS: &[Fault] = &[
     Fault::new("hand-over", 3, hand_over).by(1..=5),
 ];
 
+pub(crate) fn named(name: &str) -> Option<&'static Fault> {
+    FAULTS.iter().find(|fault| fault.name == name)
+}
+
 pub(crate) fn snapshot(cluster: &mut Cluster, host: HostId) {
     cluster.host_mut(host).on_replicas(async |replica: Replica| replica.take_snapshot().await);
 }

@@ -33,8 +33,9 @@ impl Order {
     }
 
     /// Gives `None` if `host` is no member.
-    pub fn remove(cluster: &Cluster, host: HostId) -> Option<Self> {
+    pub fn remove(cluster: &mut Cluster, host: HostId) -> Option<Self> {
         let node = host.node_in(&*cluster.catalog()?)?;
+        cluster.leaver = Some(host);
         Some(Self::Submit(Goal::RemoveNode { node, allow_fewer_copies: true }))
     }
 
@@ -112,8 +113,8 @@ impl Operator {
                     spare.join();
                     return None;
                 }
-                // Faults may destroy one copy, so three founders never become fewer nodes.
-                if fastrand::bool() && catalog.members.len() > cluster.shape.nodes.min(3) {
+                let has_surplus = catalog.members.len() > cluster.shape.nodes.min(3);
+                if fastrand::bool() && has_surplus && cluster.has_all_data() {
                     return Order::remove(cluster, self.leaver);
                 }
                 let by = if fastrand::u8(..4) == 0 { Weight::Memory } else { Weight::Slots };

@@ -8,7 +8,7 @@ use futures::FutureExt;
 use parking_lot::Mutex;
 use quorate_cluster::{CATALOG, Catalog, Node, SlotGroup};
 use quorate_keyspace::{Keyspace, Phase, Slot, Tenure};
-use quorate_replication::{Outcome, Replica};
+use quorate_replication::{LeadershipId, Outcome, Replica};
 use quorate_storage::GroupId;
 
 use crate::host::Host;
@@ -69,7 +69,7 @@ pub(crate) fn are_slots_in_place(hosts: &[Host], catalog: &Catalog) -> Result<bo
     ensure!(ranges.iter().try_fold(0, follow) == Some(Slot::COUNT), "the catalog has {ranges:?}");
 
     let mut waiting = catalog.groups.clone();
-    peek(hosts, |group, data| {
+    peek(hosts, |group, _, data| {
         let is_in_place = waiting.get(&group).is_some_and(|it| it.slot_set() == *data.owned());
         if is_in_place && data.in_transit().next().is_none() {
             waiting.remove(&group);
@@ -81,7 +81,7 @@ pub(crate) fn are_slots_in_place(hosts: &[Host], catalog: &Catalog) -> Result<bo
 /// What the leaders have last done with the busy slots, committed or not.
 #[derive(Default)]
 pub(crate) struct Waves {
-    tenures: BTreeMap<(GroupId, Slot), Tenure>,
+    tenures: BTreeMap<(GroupId, LeadershipId, Slot), Tenure>,
     /// Those of the latest wave.
     pub source: Option<GroupId>,
     pub target: Option<GroupId>,
@@ -93,10 +93,10 @@ impl Waves {
     pub fn look(&mut self, hosts: &[Host], wanted: impl Fn(Slot) -> Option<GroupId>) {
         self.steps.clear();
         let slots = busy_slots();
-        peek(hosts, |group, data| {
+        peek(hosts, |group, leadership, data| {
             for slot in slots {
                 let new = data.tenure(slot);
-                let old = self.tenures.insert((group, slot), new).unwrap_or(new);
+                let old = self.tenures.insert((group, leadership, slot), new).unwrap_or(new);
                 let Some(step) = step_between(old, new).filter(|it| !self.steps.contains(it))
                 else {
                     continue;
@@ -112,7 +112,7 @@ impl Waves {
 
 fn step_between(old: Tenure, new: Tenure) -> Option<&'static str> {
     Some(match (old.phase, new.phase) {
-        _ if old == new || old.epoch > new.epoch => return None,
+        _ if old == new => return None,
         (Phase::Owned, Phase::Owned) => "departing",
         (_, Phase::Importing) => "importing",
         (_, Phase::Fenced { .. }) => "fenced",
@@ -125,11 +125,15 @@ fn step_between(old: Tenure, new: Tenure) -> Option<&'static str> {
 }
 
 /// Shows the memory of each slot group's leader, unless a task has it now.
-fn peek(hosts: &[Host], mut look: impl FnMut(GroupId, &Keyspace)) {
+fn peek(hosts: &[Host], mut look: impl FnMut(GroupId, LeadershipId, &Keyspace)) {
     let mut on_node = |node: &Node| {
         for replica in node.replicas().filter(|replica| replica.group() != CATALOG) {
             if let Some(Some(mut turn)) = replica.turn().now_or_never() {
-                look(replica.group(), turn.machine::<SlotGroup>().keyspace());
+                look(
+                    replica.group(),
+                    turn.leadership().id(),
+                    turn.machine::<SlotGroup>().keyspace(),
+                );
             }
         }
     };

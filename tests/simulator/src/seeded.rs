@@ -25,6 +25,8 @@ const OPERATED_SHARE: u8 = 4;
 /// A fault follows one in this many steps of waves, within this long.
 const AMBUSH_SHARE: u8 = 8;
 const MAX_AMBUSH_MS: u64 = 8;
+/// Most such faults are of these kinds, which lose a message or a leader at once.
+const SUDDEN_FAULTS: [&str; 5] = ["power-cut", "isolate", "mute", "disconnect", "pause"];
 const MAX_REPORT_LINE_CHARS: usize = 240;
 
 pub struct Report {
@@ -122,7 +124,9 @@ fn storm(cluster: &mut Cluster, mut operator: Option<&mut Operator>) -> Result<(
             (fault.end)(cluster, host);
         }
         if now_ms() >= next_fault_ms {
-            let fault = *crate::pick(&kinds, |fault| fault.weight);
+            let sudden = ambushed.filter(|_| fastrand::u8(..3) > 0);
+            let sudden = sudden.and_then(|_| fault::named(fastrand::choice(SUDDEN_FAULTS)?));
+            let fault = sudden.unwrap_or_else(|| *crate::pick(&kinds, |fault| fault.weight));
             let host = ambushed.take().unwrap_or_else(|| victim(cluster));
             fault.inflict(cluster, host, fastrand::i64(fault.amounts.clone()));
             active.push((now_ms() + short_or_long(MAX_FAULT_MS), fault, host));

@@ -9,7 +9,7 @@
 //! | `pester n1 GET colour` | Sends it again and again, until the connection breaks. |
 //! | `pending` | Prints how many of those have no reply yet. |
 //! | `replies` | Waits for those replies, and prints them in the order of sending. |
-//! | `isolate n1`, `slow-disk n2 400` | Begins a fault of [`FAULTS`]. |
+//! | `isolate n1`, `slow-disk n2 400` | Begins a fault of [`fault::FAULTS`]. |
 //! | `end isolate n1`, `heal` | Ends one fault, or ends all and waits for a whole cluster. |
 //! | `elect n2` | Waits until that node serves group 1, after a hand-over if another wins. |
 //! | `churn n1` | Writes through that node until it has purged all of the log that it had. |
@@ -17,6 +17,7 @@
 //! | `await n3 installs` | Waits for that process's first snapshot, install or rebuild. |
 //! | `await n3 vote` | Waits until that node has voted in group 1. |
 //! | `count n1 rebuilds`, `count elections` | Prints a process's count, or the run's. |
+//! | `at-most 20 departing` | Fails if the run's count is higher. |
 //! | `steady n3 20000` | Lets that time pass, in which the node may not gather sockets. |
 //! | `complaint n1` | Waits for that node to give up, and prints why. `await n1 exit` does not. |
 //! | `move {2}colour 2`, `rebalance` | Starts an operation. So does `remove n3`. |
@@ -42,7 +43,7 @@ use quorate_storage::GroupId;
 
 use crate::client::{Connection, Frame};
 use crate::cluster::{Cluster, Shape};
-use crate::fault::{self, FAULTS, Fault};
+use crate::fault::{self, Fault};
 use crate::host::HostId;
 use crate::operator::Order;
 use crate::process::Pending;
@@ -180,6 +181,10 @@ impl Stage {
                 self.printed.push(format!("{count} {name}"));
             }
             ["count", name] => self.printed.push(format!("{} {name}", cluster.tally.get(name))),
+            ["at-most", limit, name] => {
+                let count = cluster.tally.get(name);
+                ensure!(count <= limit.parse()?, "there were {count}");
+            }
             ["complaint", node] => self.printed.extend(await_exit(cluster, host(node)?)?),
             ["end", name, node] => (fault_named(name)?.end)(cluster, host(node)?),
             [name, node] => fault_named(name)?.inflict(cluster, host(node)?, 0),
@@ -294,7 +299,7 @@ fn outcome(cluster: &mut Cluster) -> Result<String> {
 }
 
 fn fault_named(name: &str) -> Result<&'static Fault> {
-    FAULTS.iter().find(|fault| fault.name == name).context("unknown fault")
+    fault::named(name).context("unknown fault")
 }
 
 fn counter(cluster: &Cluster, host: HostId, name: &str) -> Option<u64> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use quorate_keyspace::{Keyspace, Notice, Phase, SlotSet, Tenure, whole_records};
-use quorate_replication::{Replica, timing};
+use quorate_replication::{Replica, Turn, timing};
 use quorate_storage::GroupId;
 use tokio::time::{Instant, sleep, timeout};
 
@@ -25,23 +25,34 @@ const FENCED_BYTES: usize = 4 * STEP_BYTES;
 const MAX_CATCH_UPS: usize = 16;
 const STEP_TIMEOUT: Duration = Duration::from_secs(30);
 const RETRY_DELAY: Duration = Duration::from_millis(20);
+/// Each attempt is logged and fails the slots' watches, so one that keeps failing in the same way
+/// is made less and less often, unless requests are held.
+const MAX_RETRY_DELAY: Duration = Duration::from_secs(1);
 
 impl Node {
     /// Runs for as long as the replica does.
     pub(crate) async fn move_slots(self: Arc<Self>, replica: Replica) {
         let (mut news, mut settled_on, mut last_failure) = (self.news(), None, None);
+        let mut delay = RETRY_DELAY;
         loop {
             if let (Ok(leader), Some(catalog)) = (Leader::of(&replica), self.catalog.get())
                 && let occasion = (leader.leadership.id(), catalog.slots_version)
                 && settled_on != Some(occasion)
             {
                 match self.review(&leader, &catalog).await {
-                    Ok(is_settled) => settled_on = is_settled.then_some(occasion),
+                    Ok(is_settled) => {
+                        (settled_on, last_failure) = (is_settled.then_some(occasion), None)
+                    }
                     Err(failure) => {
-                        if last_failure.replace(failure.clone()).as_ref() != Some(&failure) {
+                        let is_new =
+                            last_failure.replace(failure.clone()).as_ref() != Some(&failure);
+                        if is_new {
                             tracing::info!(group = %replica.group(), %failure, "a move is put off");
                         }
-                        sleep(RETRY_DELAY).await;
+                        let is_urgent = is_new || may_have_fence(&leader).await;
+                        delay =
+                            if is_urgent { RETRY_DELAY } else { MAX_RETRY_DELAY.min(2 * delay) };
+                        sleep(delay).await;
                         continue;
                     }
                 }
@@ -247,6 +258,11 @@ impl Sender<'_> {
         }
         Ok(())
     }
+}
+
+async fn may_have_fence(leader: &Leader<'_>) -> bool {
+    let has_fence = |mut turn: Turn| turn.machine::<SlotGroup>().keyspace().has_fence();
+    leader.turn().await.ok().is_none_or(has_fence)
 }
 
 /// A group sends one wave at a time, so all its fenced slots are of one.
