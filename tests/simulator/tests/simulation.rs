@@ -52,7 +52,7 @@ fn a_move_survives_a_crash_at_every_step() {
             let story = format!(
                 "cluster nodes=3 groups=2\nn1 MSET {{2}}colour red {{2}}large x*9000\n\
                  pester n1 INCR {{2}}hits\nmove {{2}} 2\nwave {step}\nwait {delay_ms}\n\
-                 power-cut @{party}\nwait 600\nheal\noutcome\n\
+                 power-cut @{party}\nwait 600\ndisconnect n1\nheal\noutcome\n\
                  any GET {{2}}colour ; GET {{2}}large\n---\nOK\nDone\n\"red\"\nx*9000\n"
             );
             tell(&story, seed).unwrap_or_else(|error| panic!("{story}with seed {seed}: {error:#}"));
