@@ -25,7 +25,19 @@ pub(crate) fn parse(text: &[u8]) -> Option<f64> {
     };
     let overflowed = value.is_infinite() && text.iter().any(u8::is_ascii_digit);
     let vanished = value == 0.0 && has_nonzero_digit();
-    (!overflowed && !vanished).then_some(value)
+    (!overflowed && !vanished || is_rounded_unchecked(text)).then_some(value)
+}
+
+/// Redis does not check the range of a decimal with few digits and a moderate power of ten.
+#[cold]
+fn is_rounded_unchecked(text: &[u8]) -> bool {
+    let text = String::from_utf8_lossy(text).to_ascii_lowercase();
+    let (significand, exponent) = text.split_once('e').unwrap_or((&text, "0"));
+    let decimals = significand.split_once('.').map_or(0, |(_, decimals)| decimals.len());
+    let digits = significand.bytes().filter(u8::is_ascii_digit).count();
+    let is_moderate =
+        |exponent: i32| (-342..=308).contains(&(i64::from(exponent) - decimals as i64));
+    !text.contains('x') && digits <= 19 && exponent.parse().is_ok_and(is_moderate)
 }
 
 /// Reads all that `strtod` reads but NaN: blanks may lead, a NUL ends the text, no text is zero,

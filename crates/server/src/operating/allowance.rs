@@ -53,7 +53,11 @@ mod tests {
 
     fn first_of(sizes: [u64; 3]) -> Allowance {
         let group_bytes = (1..).map(GroupId).zip(sizes).collect();
-        Allowance::of(GroupId(1), &Holdings { limit_bytes: Some(900), group_bytes }).unwrap()
+        Allowance::of(
+            GroupId(1),
+            &Holdings { limit_bytes: Some(900), shared_limit_bytes: None, group_bytes },
+        )
+        .unwrap()
     }
 
     #[test]
