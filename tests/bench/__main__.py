@@ -79,7 +79,12 @@ def print_speed(systems: Sequence[System], options: argparse.Namespace) -> None:
 
 def print_memory(systems: Sequence[System], options: argparse.Namespace) -> None:
     # Persistence does not change a peer's memory, so each peer is measured once.
-    measured = [s for s in systems if s.kind is not Kind.DURABLE_PEER] or systems
+    names = {system.name for system in systems}
+    measured = [
+        s
+        for s in systems
+        if s.kind is not Kind.DURABLE_PEER or s.name.removesuffix("-always") not in names
+    ]
     count = -(-(options.elements or 5_000_000) // memory.SMALL) * memory.SMALL
     results = {
         data: {s: memory.measure_memory(s, data, count, options.dir) for s in measured}

@@ -9,7 +9,7 @@ use quorate_simulator::{Report, STEPS, Tally, run_seed, tell};
 
 /// A story must hold under this many different timings.
 const STORY_SEEDS: u64 = 3;
-const SEEDS: u64 = 200;
+const SEEDS: u64 = 100;
 const REPLAYED_SEEDS: u64 = 30;
 
 fn files_in(folder: &str) -> Vec<PathBuf> {

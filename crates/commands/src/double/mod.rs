@@ -34,7 +34,8 @@ fn is_rounded_unchecked(text: &[u8]) -> bool {
     let text = String::from_utf8_lossy(text).to_ascii_lowercase();
     let (significand, exponent) = text.split_once('e').unwrap_or((&text, "0"));
     let decimals = significand.split_once('.').map_or(0, |(_, decimals)| decimals.len());
-    let digits = significand.bytes().filter(u8::is_ascii_digit).count();
+    let digits =
+        significand.bytes().filter(u8::is_ascii_digit).skip_while(|it| *it == b'0').count();
     let is_moderate =
         |exponent: i32| (-342..=308).contains(&(i64::from(exponent) - decimals as i64));
     !text.contains('x') && digits <= 19 && exponent.parse().is_ok_and(is_moderate)

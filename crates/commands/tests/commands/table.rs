@@ -57,8 +57,11 @@ fn keys_are_picked_out_as_in_redis() {
             let subcommand = rng.choice(["GETKEYS", "GETKEYSANDFLAGS"]).unwrap();
             let request = [crate::words(&format!("COMMAND {subcommand}")), step.request].concat();
             let ours = local.call(&request);
-            // Redis guesses at the keys of an `XREAD` that it would refuse.
-            if !(ours.is_error() && request[2].to_ascii_uppercase().starts_with(b"XREAD")) {
+            // Redis guesses at the keys of an `XREAD`, or of a script's count, that it would refuse.
+            let name = request[2].to_ascii_uppercase();
+            let has_bad_count = (name.starts_with(b"EVAL") || name.starts_with(b"FCALL"))
+                && request.get(4).is_some_and(|it| quorate_resp::parse_integer(it).is_none());
+            if !(has_bad_count || ours.is_error() && name.starts_with(b"XREAD")) {
                 assert_eq!(ours, redis.call(&request), "{}", Step::exact(request));
             }
         }

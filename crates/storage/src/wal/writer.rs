@@ -61,11 +61,7 @@ impl Wal {
     pub fn maintain(&self) {
         let upkeep = || {
             self.free_segments()?;
-            while self.0.log.lock().spares.paths.len() < WANTED_SPARES {
-                let Some(path) = self.make_spare()? else { return Ok(()) };
-                self.0.log.lock().spares.paths.push(path);
-            }
-            self.check_room()
+            if self.top_up_spares()? { self.check_room() } else { Ok(()) }
         };
         if let Err(error) = upkeep() {
             self.fail(&error);
@@ -156,8 +152,21 @@ impl Wal {
     fn check_room(&self) -> io::Result<()> {
         let reserve = RESERVED_SEGMENTS * u64::from(self.0.options.segment_bytes);
         let is_full = self.0.disk.free_bytes()? < reserve;
+        if is_full {
+            // A quick writer uses up the spares between two rounds of upkeep, and deletes need them.
+            self.top_up_spares()?;
+        }
         self.0.log.lock().is_full = is_full;
         Ok(())
+    }
+
+    /// Gives whether there was room.
+    fn top_up_spares(&self) -> io::Result<bool> {
+        while self.0.log.lock().spares.paths.len() < WANTED_SPARES {
+            let Some(path) = self.make_spare()? else { return Ok(false) };
+            self.0.log.lock().spares.paths.push(path);
+        }
+        Ok(true)
     }
 
     /// Gives `None` if there is no room.
