@@ -1,6 +1,6 @@
 """Measures Quorate, Redis Cluster and Valkey Cluster, and prints Markdown tables.
 
-The default run takes about half an hour. To try one workload in seconds:
+The default run takes about an hour. To try one workload in seconds:
 
     scripts/bench --systems quorate --workloads set-pipelined --rounds 1
 """

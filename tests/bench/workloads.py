@@ -104,6 +104,8 @@ def queue_cycle() -> Load:
 def histories(cluster: Cluster[Node]) -> None:
     """About 120 entries in the stream of each slot."""
     cluster.flush()
+    # The driver picks slots at random, and would miss some.
+    cluster.run_all((MATCH.replace("{tag}", tag).encode().split() for tag in slot_tags()), None)
     drive(cluster, Load(tuple(MATCH.split()), 50, 32, 1000), "-n", "2000000")
 
 
