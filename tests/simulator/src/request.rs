@@ -88,6 +88,10 @@ impl Request {
         let last = frames.last().expect("a request has a command");
         let reply = match (last, last.error_code()) {
             (_, Some(code)) if NOT_APPLIED.contains(&code) => return Outcome::NotApplied,
+            // A node whose disk fails under a read says so, and stops.
+            (Frame::Error(text), _) if text.contains("a block of the stream cannot be read") => {
+                return Outcome::NotApplied;
+            }
             (_, Some("UNCERTAIN")) => return Outcome::Unknown,
             (Frame::Nil, _) if !self.prelude.is_empty() => return Outcome::NotApplied,
             (_, None) if self.calls.is_empty() => Some(Reply::Ok),
